@@ -1,0 +1,1 @@
+"""Machine operations that numba has no words for, in LLVM IR that suits any processor."""

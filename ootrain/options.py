@@ -1,0 +1,96 @@
+"""Every option, declared once. Flags, config keys, Python arguments and the docs come from here."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Names = tuple[str, ...]
+
+
+def option(default: Any, help: str, **details: Any) -> Any:
+    """Details: `low` and `high` (inclusive), `above` and `below` (exclusive), `unit`."""
+    return field(default=default, metadata={"help": help} | details)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    memory: int | None = option(
+        None, "Cap on peak memory, such as 2GB. Default: half of what is available.", unit="size"
+    )
+    threads: int | None = option(None, "Threads to use. Default: one for each core.", low=1)
+    scratch: Path | None = option(None, "Folder for scratch files. Default: beside the output.")
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """How text files are read. None means that the option was not given."""
+
+    delimiter: str | None = option(None, "Separator of CSV fields; `tab` works.")
+    decimal: str | None = option(None, "Decimal mark of CSV numbers.")
+    encoding: str | None = option(None, "Encoding of CSV files. Default: UTF-8.")
+    null_values: Names | None = option(None, "More spellings of a missing value.")
+    skip_rows: int = option(0, "Lines to skip above the header.", low=0)
+    no_header: bool = option(False, "The files have no header: name the columns c0, c1, ...")
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """None means that the option was not given, which matters on a store that exists."""
+
+    label: str | None = option(None, "Column to predict.")
+    weight: str | None = option(None, "Column of row weights.")
+    offset: str | None = option(None, "Column that is added to the raw score.")
+    exposure: str | None = option(None, "Column whose logarithm is added to the raw score.")
+    group: str | None = option(None, "Column of a query, user or week whose rows stay together.")
+    time: str | None = option(None, "Column of times, kept exactly, for splitting.")
+    categorical: Names = option((), "Columns to read as categories: A,B or c14..c39.")
+    numeric: Names = option((), "Columns to read as numbers.")
+    ignore: Names = option((), "Columns to leave out.")
+    features: Names = option((), "Use only these columns as features.")
+    max_bin: int | None = option(None, "Bins for a numeric column. Default: 255.", low=2, high=4095)
+    max_categories: int | None = option(
+        None, "Levels kept for a categorical column. Default: 10000.", low=1, high=65535
+    )
+
+
+DEFAULT_MAX_BIN = 255
+DEFAULT_MAX_CATEGORIES = 10_000
+
+
+@dataclass(frozen=True)
+class LearnerOptions:
+    objective: str | None = option(None, "Loss to minimise. Default: chosen from the label.")
+    positive_class: str | None = option(None, "The label value that a binary model scores.")
+    num_iterations: int = option(100, "Boosting rounds.", low=1)
+    num_leaves: int = option(31, "Most leaves in a tree.", low=2, high=32768)
+    max_depth: int = option(-1, "Deepest leaf; 0 or less for no limit.")
+    learning_rate: float = option(0.1, "Shrinkage of each tree.", above=0)
+    min_data_in_leaf: int = option(20, "Fewest rows in a leaf.", low=0)
+    min_sum_hessian_in_leaf: float = option(1e-3, "Smallest sum of hessians in a leaf.", low=0)
+    max_delta_step: float | None = option(
+        None, "Largest leaf value before shrinkage; 0 for none. Default: set by the objective."
+    )
+    lambda_l1: float = option(0.0, "L1 penalty on leaf values.", low=0)
+    lambda_l2: float = option(0.0, "L2 penalty on leaf values.", low=0)
+    min_gain_to_split: float = option(0.0, "Smallest gain worth a split.", low=0)
+    feature_fraction: float = option(1.0, "Share of the features for each tree.", above=0, high=1)
+    cat_smooth: float = option(10.0, "Smoothing of the order of categories.", low=0)
+    cat_l2: float = option(10.0, "Extra L2 penalty in categorical splits.", low=0)
+    min_data_per_group: int = option(100, "Fewest rows in a set of categories.", low=1)
+    max_cat_threshold: int = option(32, "Most categories in the set of a split.", low=1)
+    sample: Literal["auto", "all"] | int = option(
+        "auto", "Rows that trees grow on: auto, all or a number."
+    )
+    seed: int = option(0, "Seed of every random choice.", low=0, high=2**63 - 1)
+
+
+@dataclass(frozen=True)
+class ValidationOptions:
+    valid: Names = option((), "Validation data: a store, or tables.", unit="paths")
+    holdout: float | None = option(None, "Share of the rows to validate on.", above=0, below=1)
+    valid_from: str | None = option(None, "Validate on the rows from this --time on.")
+    train_from: str | None = option(None, "Leave out the rows before this --time.")
+    early_stopping_rounds: int | None = option(
+        None, "Stop when the first metric has not improved for this many rounds.", low=1
+    )
+    metric: Names = option((), "Metrics to report. Default: those of the objective.")

@@ -1,0 +1,46 @@
+"""A run of consecutive rows as codes: what converting writes and what training and scoring read."""
+
+import numpy as np
+
+from ootrain.schema import ROLE_DTYPES, Schema
+
+# Kernels work on whole blocks of this many rows, so every column has room for a last one.
+ROW_ALIGNMENT = 512
+# Keeps columns, whose lengths are often powers of two, out of each other's cache sets.
+_COLUMN_GAP_BYTES = 192
+
+
+class Slab:
+    """A reusable buffer with one column of codes for each feature of `schema`, and its roles.
+
+    The columns share one byte buffer, so that a kernel reaches them all through `offsets`.
+    Only the first `rows` entries of a column are meaningful.
+    """
+
+    def __init__(self, schema: Schema, capacity: int) -> None:
+        self.schema = schema
+        self.capacity = capacity
+        self.first_row = 0
+        self.rows = 0
+        self.code_bytes = np.array([f.code_dtype.itemsize for f in schema.features], np.int64)
+        sizes = self.code_bytes * _aligned(capacity) + _COLUMN_GAP_BYTES
+        self.offsets = np.cumsum(sizes) - sizes
+        raw = np.zeros(sizes.sum() + 64, np.uint8)
+        self.buffer = raw[-raw.ctypes.data % 64 :]
+        self.codes = [
+            self.buffer[start : start + capacity * feature.code_dtype.itemsize].view(
+                feature.code_dtype
+            )
+            for start, feature in zip(self.offsets.tolist(), schema.features, strict=True)
+        ]
+        self.roles = {role: np.zeros(capacity, ROLE_DTYPES[role]) for role in schema.roles}
+
+    @staticmethod
+    def size_bytes(schema: Schema, capacity: int) -> int:
+        row_bytes = sum(feature.code_dtype.itemsize for feature in schema.features)
+        row_bytes += sum(ROLE_DTYPES[role].itemsize for role in schema.roles)
+        return row_bytes * _aligned(capacity) + _COLUMN_GAP_BYTES * len(schema.features)
+
+
+def _aligned(rows: int) -> int:
+    return -(-rows // ROW_ALIGNMENT) * ROW_ALIGNMENT

@@ -1,0 +1,122 @@
+"""The bytes of one shard: Zarr's sharding codec, with a seal in space that Zarr leaves unused.
+
+    index    (offset, size) of each chunk as uint64, then the index's crc32c
+    seal     the crc32c of all chunk bytes up to each chunk boundary, then a hash of their crcs
+    chunks   Blosc data, each followed by its crc32c
+
+The manifest holds a digest of the index and the seal, which ties a shard to its place. With the
+seal's running checksums, any run of neighbouring chunks is checked in one call, without the GIL.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from numcodecs import blosc
+
+# Blosc's own threads would order blocks differently from run to run, and share a global lock.
+blosc.use_threads = False
+
+DIGEST_BYTES = 8
+_CRC_BYTES = 4
+_LEVEL = 5
+_BLOCK_BYTES = 0
+
+
+class BadShard(Exception):
+    """Says what is wrong with a shard. Whoever knows its name reports it."""
+
+
+def codec_metadata(chunk_shape: list[int], item_bytes: int) -> dict[str, Any]:
+    little_endian = {"name": "bytes", "configuration": {"endian": "little"}}
+    compression = {
+        "cname": "lz4",
+        "clevel": _LEVEL,
+        "shuffle": "bitshuffle",
+        "typesize": item_bytes,
+        "blocksize": _BLOCK_BYTES,
+    }
+    checksum = {"name": "crc32c"}
+    return {
+        "name": "sharding_indexed",
+        "configuration": {
+            "chunk_shape": chunk_shape,
+            "codecs": [little_endian, {"name": "blosc", "configuration": compression}, checksum],
+            "index_codecs": [little_endian, checksum],
+            "index_location": "start",
+        },
+    }
+
+
+def head_bytes(chunk_slots: int) -> int:
+    return 16 * chunk_slots + _CRC_BYTES + _CRC_BYTES * (chunk_slots + 1) + DIGEST_BYTES
+
+
+def compress(column: np.ndarray) -> bytes:
+    return blosc.compress(column, b"lz4", _LEVEL, blosc.BITSHUFFLE, _BLOCK_BYTES, column.itemsize)
+
+
+def encode(columns: Sequence[np.ndarray], chunk_slots: int) -> list[bytes]:
+    """The pieces of a shard file, its head first."""
+    index = np.full((chunk_slots, 2), 2**64 - 1, "<u8")  # Zarr's mark of an empty slot
+    running = np.zeros(chunk_slots + 1, "<u4")
+    pieces: list[bytes] = []
+    offset, so_far = head_bytes(chunk_slots), 0
+    for slot, column in enumerate(columns):
+        packed = compress(column)
+        checksum = _checksum(packed)
+        pieces += [packed, checksum]
+        index[slot] = offset, len(packed) + _CRC_BYTES
+        offset += len(packed) + _CRC_BYTES
+        so_far = google_crc32c.extend(google_crc32c.extend(so_far, packed), checksum)
+        running[slot + 1] = so_far
+    # A crc over data followed by its own crc depends on the length alone, so the running
+    # checksums cannot tell two shards apart. The chunks' own checksums can.
+    seal = running.tobytes() + digest(b"".join(pieces[1::2]))
+    return [index.tobytes() + _checksum(index.tobytes()) + seal, *pieces]
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=DIGEST_BYTES).digest()
+
+
+def _checksum(data: bytes) -> bytes:
+    return google_crc32c.value(data).to_bytes(_CRC_BYTES, "little")
+
+
+class Head:
+    """The checked index and seal of a shard. Chunk `i` lies from `bounds[i]` to `bounds[i + 1]`."""
+
+    def __init__(self, data: bytes, expected: bytes, chunk_count: int, file_bytes: int) -> None:
+        if digest(data) != expected:
+            raise BadShard("its index is not the one that the manifest records")
+        slots = (len(data) - head_bytes(0)) // (head_bytes(1) - head_bytes(0))
+        if slots < chunk_count:
+            raise BadShard("its index is too short")
+        index = np.frombuffer(data, "<u8", 2 * chunk_count).reshape(-1, 2)
+        self.bounds: list[int] = [*index[:, 0].tolist(), int(index[-1, 0]) + int(index[-1, 1])]
+        self._running = np.frombuffer(data, "<u4", slots + 1, 16 * slots + _CRC_BYTES).tolist()
+        if self.bounds[-1] != file_bytes:
+            raise BadShard(f"it has {file_bytes:,} bytes instead of {self.bounds[-1]:,}")
+
+    def check(self, content: memoryview, chunks: range) -> int:
+        """Check a run of chunks in the shard's `content`, and return their size."""
+        start, end = self.bounds[chunks.start], self.bounds[chunks.stop]
+        checksum = google_crc32c.extend(self._running[chunks.start], content[start:end])
+        if checksum != self._running[chunks.stop]:
+            raise BadShard("a checksum does not match")
+        return end - start
+
+    def decode(self, content: memoryview, chunks: range, columns: Sequence[np.ndarray]) -> None:
+        """Decompress a checked run of chunks, each into its column."""
+        bounds = self.bounds
+        try:
+            for chunk, column in zip(chunks, columns, strict=True):
+                blosc.decompress(content[bounds[chunk] : bounds[chunk + 1] - _CRC_BYTES], column)
+        except (RuntimeError, ValueError):
+            pass  # The exception holds a view of the mapping, which could then not be closed.
+        else:
+            return
+        raise BadShard("a chunk cannot be decompressed")

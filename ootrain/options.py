@@ -94,3 +94,55 @@ class ValidationOptions:
         None, "Stop when the first metric has not improved for this many rounds.", low=1
     )
     metric: Names = option((), "Metrics to report. Default: those of the objective.")
+
+
+@dataclass(frozen=True)
+class ConvertOptions:
+    like: Path | None = option(None, "Reuse the columns and bins of this store or model.")
+    append: bool = option(False, "Add the files that the store does not have yet.")
+    overwrite: bool = option(False, "Replace the store if it exists.")
+
+
+@dataclass(frozen=True)
+class StartOptions:
+    init_model: Path | None = option(None, "Add --num-iterations more rounds to this model.")
+
+
+@dataclass(frozen=True)
+class StopOptions:
+    time_limit: float | None = option(
+        None, "Save a checkpoint and exit 75 after this long: 90m, 8h.", unit="duration", above=0
+    )
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    keep: Names = option((), "Columns of the tables to copy through, unchanged.")
+    raw: bool = option(False, "Write raw scores, before the objective's link function.")
+
+
+@dataclass(frozen=True)
+class EvaluateOptions:
+    metric: Names = option((), "Metrics to report. Default: those of the objective.")
+
+
+# The groups of options that each command, and the Python function of its name, takes.
+COMMAND_OPTIONS: dict[str, tuple[type, ...]] = {
+    "convert": (ColumnOptions, TextOptions, ConvertOptions, StopOptions, RunOptions),
+    "train": (
+        LearnerOptions,
+        ValidationOptions,
+        StartOptions,
+        ColumnOptions,
+        TextOptions,
+        StopOptions,
+        RunOptions,
+    ),
+    "predict": (PredictOptions, TextOptions, RunOptions),
+    "evaluate": (EvaluateOptions, TextOptions, RunOptions),
+    "inspect": (RunOptions,),
+    "verify": (RunOptions,),
+}
+COMMAND_OPTIONS["plan"] = tuple(
+    dict.fromkeys(COMMAND_OPTIONS["train"] + COMMAND_OPTIONS["convert"])
+)

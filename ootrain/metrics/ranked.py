@@ -1,0 +1,103 @@
+"""An external sort of scores: the weight of each class at each distinct score, in rising order."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from ootrain.atomic import failures_name
+from ootrain.runtime import Runtime
+
+Ranks = np.ndarray  # of _ENTRY, with scores that rise strictly
+_ENTRY = np.dtype([("score", np.float64), ("negative", np.float64), ("positive", np.float64)])
+# Merging holds the parts, their joined columns, the order, the sums and the result.
+_MERGE_BYTES_PER_ENTRY = 5 * _ENTRY.itemsize
+_FEWEST_ENTRIES = 2**16
+_MOST_ENTRIES = 2**22
+
+
+def rank(scores: np.ndarray, negatives: np.ndarray, positives: np.ndarray) -> Ranks:
+    order = np.argsort(scores)
+    scores = scores[order]
+    starts = np.flatnonzero(np.r_[True, scores[1:] != scores[:-1]][: len(scores)])
+    ranks = np.empty(len(starts), _ENTRY)
+    ranks["score"] = scores[starts]
+    ranks["negative"] = np.add.reduceat(negatives[order], starts)
+    ranks["positive"] = np.add.reduceat(positives[order], starts)
+    return ranks
+
+
+def _merge(parts: list[Ranks]) -> Ranks:
+    if len(parts) == 1:
+        return parts[0]
+    joined = np.concatenate([np.empty(0, _ENTRY), *parts])
+    return rank(joined["score"], joined["negative"], joined["positive"])
+
+
+class RankedWeights:
+    def __init__(self, runtime: Runtime, scratch: Path) -> None:
+        fitting = runtime.budget.free_bytes // 3 // _MERGE_BYTES_PER_ENTRY
+        self._capacity = min(max(fitting, _FEWEST_ENTRIES), _MOST_ENTRIES)
+        runtime.budget.take(self._capacity * _MERGE_BYTES_PER_ENTRY)
+        self._runtime = runtime
+        self._scratch = scratch
+        self._held: list[Ranks] = []
+        self._held_entries = 0
+        self._file: IO[bytes] | None = None  # has no name, so a kill leaves nothing behind
+        self._run_bounds = [0]  # in entries
+
+    def add(self, ranks: Ranks) -> None:
+        if self._held and self._held_entries + len(ranks) > self._capacity:
+            self._spill()
+        self._held.append(ranks)
+        self._held_entries += len(ranks)
+
+    def rising(self) -> Iterator[Ranks]:
+        """Blocks that are not empty. No score comes twice."""
+        if self._file is None:
+            yield from filter(len, [_merge(self._held)])
+        else:
+            self._spill()
+            yield from self._merge_runs(self._file)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.raw.close()  # type: ignore[attr-defined]  # drops what could not be written
+
+    def _spill(self) -> None:
+        run = _merge(self._held)
+        self._held, self._held_entries = [], 0
+        if len(run):
+            with failures_name(self._scratch):
+                self._file = self._file or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+                self._file.write(run.data)
+                self._file.flush()
+            self._run_bounds.append(self._run_bounds[-1] + len(run))
+
+    def _merge_runs(self, file: IO[bytes]) -> Iterator[Ranks]:
+        """Hold the head of each run, and give out all that lies up to the lowest head's end."""
+        starts, ends = self._run_bounds[:-1], self._run_bounds[1:]
+        head_entries = max(self._capacity // len(ends), 1)
+        heads: dict[int, Ranks] = {}
+        lowest, highest = np.empty((2, len(ends)))  # score in each head; NaN once the run is out
+
+        def read_head(run: int) -> None:
+            file.seek(starts[run] * _ENTRY.itemsize)
+            count = min(head_entries, ends[run] - starts[run])
+            heads[run] = np.frombuffer(file.read(count * _ENTRY.itemsize), _ENTRY)
+            lowest[run], highest[run] = heads[run]["score"][[0, -1]] if count else (np.nan, np.nan)
+
+        for run in range(len(ends)):
+            read_head(run)
+        while not np.isnan(highest).all():
+            self._runtime.check_stop()
+            limit = np.nanmin(highest)
+            parts = []
+            for run in np.flatnonzero(lowest <= limit).tolist():
+                count = int(np.searchsorted(heads[run]["score"], limit, "right"))
+                parts.append(heads[run][:count])
+                starts[run] += count
+                read_head(run)
+            yield _merge(parts)

@@ -8,6 +8,7 @@ The checksum covers the bytes of `content` exactly as they stand in the file.
 import hashlib
 import json
 import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +27,35 @@ class Damaged(OotrainError):
 
 def dump_document(kind: str, version: int, content: Any) -> bytes:
     body = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
-    checksum = hashlib.sha256(body).hexdigest()
-    head = (
-        f'{{"format": "ootrain {kind}", "version": {version}, "sha256": "{checksum}", "content": '
-    )
-    return head.encode() + body + _END
+    return _head(kind, version, hashlib.sha256(body).hexdigest()) + body + _END
 
 
-def load_document(kind: str, version: int, data: bytes, path: Path, remedy: str) -> Any:
+def write_document(kind: str, version: int, pieces: Iterable[str], path: Path) -> None:
+    """Write a document whose content comes as pieces of JSON text."""
+    checksum = hashlib.sha256()
+    with path.open("wb") as file:
+        file.write(_head(kind, version, checksum.hexdigest()))
+        for piece in pieces:
+            checksum.update(encoded := piece.encode())
+            file.write(encoded)
+        file.write(_END)
+        file.seek(0)
+        file.write(_head(kind, version, checksum.hexdigest()))
+
+
+def _head(kind: str, version: int, checksum: str) -> bytes:
+    names = f'"format": "ootrain {kind}", "version": {version}'
+    return f'{{{names}, "sha256": "{checksum}", "content": '.encode()
+
+
+def load_document(
+    kind: str,
+    version: int,
+    data: bytes,
+    path: Path,
+    remedy: str,
+    object_hook: Callable[[dict[str, Any]], Any] | None = None,
+) -> Any:
     """The content of a document read from `path`. `remedy` tells what to do about damage."""
     head = _HEAD.match(data)
     if head is None or head[1].decode() != kind:
@@ -48,6 +70,6 @@ def load_document(kind: str, version: int, data: bytes, path: Path, remedy: str)
     if not intact or int(head[2]) < 1:
         raise Damaged(f"{path} is damaged: its checksum does not match. {remedy}")
     try:
-        return json.loads(body)
-    except (ValueError, RecursionError):
+        return json.loads(body, object_hook=object_hook)
+    except (KeyError, OverflowError, RecursionError, TypeError, ValueError):
         raise Damaged(f"{path} is damaged: it is not valid JSON. {remedy}") from None

@@ -1,5 +1,7 @@
 """A run of consecutive rows as codes: what converting writes and what training and scoring read."""
 
+import copy
+
 import numpy as np
 
 from ootrain.schema import ROLE_DTYPES, Schema
@@ -34,6 +36,16 @@ class Slab:
             for start, feature in zip(self.offsets.tolist(), schema.features, strict=True)
         ]
         self.roles = {role: np.zeros(capacity, ROLE_DTYPES[role]) for role in schema.roles}
+
+    def view(self, schema: Schema) -> "Slab":
+        """The same memory, seen as only some of its features and roles."""
+        positions = {name: position for position, name in enumerate(self.schema.names)}
+        chosen = [positions[name] for name in schema.names]
+        view = copy.copy(self)
+        view.schema, view.codes = schema, [self.codes[position] for position in chosen]
+        view.offsets, view.code_bytes = self.offsets[chosen], self.code_bytes[chosen]
+        view.roles = {role: self.roles[role] for role in schema.roles}
+        return view
 
     @staticmethod
     def size_bytes(schema: Schema, capacity: int) -> int:

@@ -1,0 +1,272 @@
+"""Find a node's best split from its histogram. The rules are LightGBM's."""
+
+import numpy as np
+
+from ootrain.kernels.intrinsics import bits_float, float_bits, take_turn
+from ootrain.kernels.jit import helper, kernel
+from ootrain.kernels.records import NONE
+
+Array = np.ndarray
+Record = np.void
+# L1 and L2 penalties, the bounds on a child's value, and the value of the node as a leaf.
+Penalties = tuple[float, float, float, float, float]
+
+# Up to this many codes, each is tried alone against the rest.
+ONE_AGAINST_REST_CODES = 4
+
+
+@helper
+def _value(gradient: float, hessian: float, penalties: Penalties) -> float:
+    l1, l2, lower, upper, _ = penalties
+    shrunk = gradient - min(max(gradient, -l1), l1)
+    return min(max(-shrunk / (hessian + l2), lower), upper)
+
+
+@helper
+def _improvement(gradient: float, hessian: float, value: float, penalties: Penalties) -> float:
+    """Twice the loss saved by `value` against the parent's. Large sums do not cancel in it."""
+    l1, l2, _, _, parent = penalties
+    slope = 2 * gradient + (hessian + l2) * (value + parent)
+    return (parent - value) * slope - 2 * l1 * (abs(value) - abs(parent))
+
+
+@helper
+def _sides(
+    left_gradient: int, left_hessian: int, totals: tuple[int, int, float, float], penalties: Penalties
+) -> tuple[float, float, float]:
+    """The improvement from a split, and the values of its two sides."""
+    gradient, hessian, gradient_step, hessian_step = totals
+    left = left_gradient * gradient_step, left_hessian * hessian_step
+    right = (gradient - left_gradient) * gradient_step, (hessian - left_hessian) * hessian_step
+    left_value, right_value = _value(*left, penalties), _value(*right, penalties)
+    improvement = _improvement(left[0], left[1], left_value, penalties)
+    improvement += _improvement(right[0], right[1], right_value, penalties)
+    return improvement, left_value, right_value
+
+
+@helper
+def _offer(
+    best: Record,
+    fields: Array,
+    field: int,
+    left: tuple[int, int],
+    totals: tuple[int, int, float, float],
+    penalties: Penalties,
+    cost: float,
+) -> bool:
+    """Keep a split if it is the best yet. Ties go to the earlier feature."""
+    improvement, left_value, right_value = _sides(left[0], left[1], totals, penalties)
+    gain = improvement - cost
+    if not gain >= best["gain"]:
+        return False
+    if gain == best["gain"] and (
+        best["field"] == NONE or fields[field]["feature"] >= fields[best["field"]]["feature"]
+    ):
+        return False
+    best["gain"], best["field"] = gain, field
+    best["left_gradient"], best["left_hessian"] = left
+    best["left_value"], best["right_value"] = left_value, right_value
+    return True
+
+
+@helper
+def _search_numbers(
+    gradients: Array,
+    hessians: Array,
+    fields: Array,
+    field: int,
+    totals: tuple[int, int, float, float],
+    least: int,
+    penalties: Penalties,
+    cost: float,
+    work: Array,
+    best: Record,
+) -> None:
+    count = len(gradients) - 1
+    left_gradients, left_hessians, gains = work[0, :count], work[1, :count], work[2, :count]
+    gradient = hessian = 0
+    for code in range(count):
+        gradient += gradients[code + 1]
+        hessian += hessians[code + 1]
+        left_gradients[code], left_hessians[code] = gradient, hessian
+    most, direction = totals[1] - least, np.float64(fields[field]["monotone"])
+    has_missing = gradients[0] != 0 or hessians[0] != 0
+    for missing_left in range(1 + has_missing):
+        extra_gradient, extra_hessian = gradients[0] * missing_left, hessians[0] * missing_left
+        top = 0  # positive floats order as their bits do, and an integer maximum vectorises
+        for code in range(count):
+            hessian = left_hessians[code] + extra_hessian
+            gain, left, right = _sides(left_gradients[code] + extra_gradient, hessian, totals, penalties)
+            allowed = (hessian >= least) & (hessian <= most) & ((right - left) * direction >= 0)
+            gains[code] = float_bits(gain) if allowed else 0
+            top = max(top, gains[code])
+        if top == 0 or bits_float(top) - cost < best["gain"]:
+            continue
+        code = count - 1
+        while gains[code] != top:
+            code -= 1
+        sums = left_gradients[code] + extra_gradient, left_hessians[code] + extra_hessian
+        if _offer(best, fields, field, sums, totals, penalties, cost):
+            best["threshold"], best["category_count"] = code + 1, 0
+            best["missing_left"] = missing_left if has_missing else 2 * sums[1] >= totals[1]
+
+
+@helper
+def _rank_extremes(keys: Array, codes: Array, flip: int, ranked_keys: Array, ranked: Array) -> None:
+    """Fill `ranked` with the codes of the lowest keys, or of the highest when `flip` is -1."""
+    size = 0
+    for step in range(len(keys)):
+        index = len(keys) - 1 - step if flip else step
+        key = keys[index] ^ flip
+        if size == len(ranked) and key >= ranked_keys[size - 1]:
+            continue
+        size = min(size + 1, len(ranked))
+        place = size - 1
+        while place > 0 and ranked_keys[place - 1] > key:
+            ranked_keys[place], ranked[place] = ranked_keys[place - 1], ranked[place - 1]
+            place -= 1
+        ranked_keys[place], ranked[place] = key, codes[index]
+
+
+@helper
+def _search_sets(
+    gradients: Array,
+    hessians: Array,
+    fields: Array,
+    field: int,
+    totals: tuple[int, int, float, float],
+    least: int,
+    penalties: Penalties,
+    cost: float,
+    row_hessian: float,
+    rules: Record,
+    work: Array,
+    best: Record,
+    categories: Array,
+) -> None:
+    """Order the codes by their smoothed value, and try the sets at either end."""
+    keys, codes, used = work[0], work[1], 0
+    enough = max((rules["cat_smooth"] - 0.5) * row_hessian, 1.0)
+    for code in range(len(gradients)):
+        codes[used] = code
+        used += hessians[code] >= enough
+    for i in range(used):
+        smoothed = hessians[codes[i]] * totals[3] + rules["cat_smooth"]
+        bits = float_bits(gradients[codes[i]] / smoothed)
+        keys[i] = bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
+    ranked = work[2, : min(len(categories), (used + 1) // 2)]
+    group_hessian = (rules["min_data_per_group"] - 0.5) * row_hessian
+    for flip in (0, -1):
+        _rank_extremes(keys[:used], codes, flip, work[3], ranked)
+        gradient = hessian = tried = size = 0
+        for place in range(len(ranked)):
+            gradient += gradients[ranked[place]]
+            hessian += hessians[ranked[place]]
+            if totals[1] - hessian < max(least, group_hessian):
+                break
+            if hessian >= least and hessian - tried >= group_hessian:
+                tried = hessian
+                if _offer(best, fields, field, (gradient, hessian), totals, penalties, cost):
+                    size = best["category_count"] = place + 1
+        for place in range(size):
+            categories[place] = ranked[place]
+
+
+@helper
+def _search_node(
+    node: Record,
+    histogram: Array,
+    fields: Array,
+    first_field: int,
+    end_field: int,
+    rules: Record,
+    work: Array,
+    best: Record,
+    categories: Array,
+) -> None:
+    totals = (node["gradient"], node["hessian"], rules["gradient_step"], rules["hessian_step"])
+    l1, l2, step = rules["lambda_l1"], rules["lambda_l2"], rules["max_delta_step"]
+    gradient, hessian = totals[0] * totals[2], totals[1] * totals[3]
+    parent = _value(gradient, hessian, (l1, l2, -step, step, 0.0))
+    lower, upper = max(node["lower"], -step), min(node["upper"], step)
+    penalties, cost = (l1, l2, lower, upper, parent), l2 * parent**2 + 2 * l1 * abs(parent)
+    set_penalties = (l1, l2 + rules["cat_l2"], lower, upper, parent)
+    set_cost = cost + 2 * rules["cat_l2"] * parent**2
+    # As in LightGBM, a side's rows are reckoned from its share of the hessian.
+    row_hessian = totals[1] / node["represented"]
+    needed = max(
+        rules["min_sum_hessian_in_leaf"] / totals[3], (rules["min_data_in_leaf"] - 0.5) * row_hessian
+    )
+    least = max(1, np.int64(np.ceil(min(needed, 2.0**62))))
+    rounding = 8 * node["rows"] * (totals[2] ** 2 + (parent * totals[3]) ** 2) / hessian
+    best["gain"] = max(rules["min_gain_to_split"], rounding + 1e-28 * hessian * parent**2)
+    best["field"] = NONE
+    for field in range(first_field, end_field):
+        if not fields[field]["active"] or least > totals[1] // 2:
+            continue
+        first, codes = fields[field]["first_bin"], fields[field]["codes"]
+        gradients, hessians = histogram[0, first : first + codes], histogram[1, first : first + codes]
+        if not fields[field]["categorical"]:
+            _search_numbers(
+                gradients, hessians, fields, field, totals, least, penalties, cost, work, best
+            )
+        elif codes > ONE_AGAINST_REST_CODES:
+            _search_sets(
+                gradients, hessians, fields, field, totals, least, set_penalties, set_cost,
+                row_hessian, rules, work, best, categories,
+            )  # fmt: skip
+        else:
+            for code in range(codes - 1, -1, -1):
+                sums = gradients[code], hessians[code]
+                fits = least <= sums[1] <= totals[1] - least
+                if fits and _offer(best, fields, field, sums, totals, penalties, cost):
+                    best["category_count"], categories[0] = 1, code
+
+
+@helper
+def _combine(target: Array, source: Array, sign: int, first_bin: int, end_bin: int) -> None:
+    for plane in range(2):
+        sums, others = target[plane, first_bin:end_bin], source[plane, first_bin:end_bin]
+        for i in range(len(sums)):
+            sums[i] += (others[i] ^ sign) - sign
+
+
+@kernel
+def search(
+    turn: Array,
+    wave: Array,
+    chunks: int,
+    nodes: Array,
+    fields: Array,
+    rules: Array,
+    histograms: Array,
+    next_part: Array,
+    work: Array,
+    candidates: Array,
+    categories: Array,
+) -> None:
+    """Finish the histograms of the wave's children, and search them a chunk of fields at a time.
+
+    A histogram built in parts is a chain of slots through `next_part`. The best split of side `s`
+    of expansion `e` in chunk `c` goes to `candidates[e * chunks + c, s]`.
+    """
+    while (number := take_turn(turn)) < len(wave) * chunks:
+        expansion, chunk = wave[number // chunks], number % chunks
+        first_field, end_field = len(fields) * chunk // chunks, len(fields) * (chunk + 1) // chunks
+        first_bin = fields[first_field]["first_bin"]
+        end_bin = fields[end_field - 1]["first_bin"] + fields[end_field - 1]["codes"]
+        for side in range(2):
+            child = expansion["derived"] if side else expansion["built"]
+            if child == NONE:
+                continue
+            histogram, part = histograms[nodes[child]["slot"]], next_part[nodes[child]["slot"]]
+            sign = -(side & expansion["subtracts"])
+            if sign:
+                part = nodes[expansion["built"]]["slot"]
+            while part != NONE:
+                _combine(histogram, histograms[part], sign, first_bin, end_bin)
+                part = NONE if sign else next_part[part]
+            best, members = candidates[number, side], categories[number, side]
+            _search_node(
+                nodes[child], histogram, fields, first_field, end_field, rules[0], work, best, members
+            )

@@ -1,0 +1,1 @@
+"""Trained models: their trees, their file, and how they score rows."""

@@ -1,0 +1,73 @@
+"""A trained model: all that scoring raw tables needs."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ootrain.errors import OotrainError
+from ootrain.model.tree import Tree
+from ootrain.objectives.base import Objective
+from ootrain.schema import Column, Schema
+
+if TYPE_CHECKING:
+    from ootrain.model.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Importance:
+    feature: str
+    gain: float
+    splits: int
+
+
+@dataclass(eq=False)
+class Model:
+    schema: Schema
+    objective: Objective
+    base_scores: list[float]
+    # One for each output of the first iteration, then of the second, and so on.
+    trees: list[Tree] = field(default_factory=list)
+    # The learner options, for the record.
+    options: dict[str, Any] = field(default_factory=dict)
+    # For a validation metric, its value after each iteration.
+    curves: dict[str, list[float | None]] = field(default_factory=dict)
+    # How the latest sample was drawn, so that training can go on as if it had never stopped.
+    sampling: dict[str, Any] | None = None
+
+    @property
+    def iterations(self) -> int:
+        return len(self.trees) // self.objective.outputs
+
+    def targets(self, labels: np.ndarray, label_column: Column) -> np.ndarray:
+        return self.objective.targets(labels, label_column)
+
+    def importances(self) -> list[Importance]:
+        """Every feature, the greatest total gain first."""
+        gains, splits = np.zeros(len(self.schema.features)), np.zeros(len(self.schema.features), int)
+        for tree in self.trees:
+            np.add.at(gains, tree.splits["feature"], tree.splits["gain"])
+            np.add.at(splits, tree.splits["feature"], 1)
+        found = map(Importance, self.schema.names, gains.tolist(), splits.tolist())
+        return sorted(found, key=lambda importance: -importance.gain)
+
+    def columns_in(self, schema: Schema, source: object) -> tuple[Column, ...]:
+        """The model's features as a store has them. Its bins must extend the model's."""
+        offered = {column.name: column for column in schema.features}
+        remedy = "Make a store that suits the model with `ootrain convert --like MODEL`."
+        for feature in self.schema.features:
+            if feature.name not in offered:
+                raise OotrainError(f"{source} lacks the model's feature {feature.name!r}. {remedy}")
+            if not offered[feature.name].extends(feature):
+                raise OotrainError(
+                    f"{source} has other bins than the model for {feature.name!r}. {remedy}"
+                )
+        for role in {"offset", "exposure"} & (self.schema.roles.keys() - schema.roles.keys()):
+            raise OotrainError(f"{source} lacks the model's {role} column. {remedy}")
+        return tuple(offered[name] for name in self.schema.names)
+
+    def scorer(self, slab_schema: Schema) -> "Scorer":
+        """Something that scores slabs of a schema whose bins extend the model's."""
+        from ootrain.model.scorer import Scorer
+
+        return Scorer(self, slab_schema)

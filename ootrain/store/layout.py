@@ -65,6 +65,9 @@ class Block:
     def chunk_count(self) -> int:
         return 1 if self.number is None else len(self.features)
 
+    def read_head(self, descriptor: int, expected: bytes) -> shard.Head:
+        return shard.Head(descriptor, expected, self.chunk_slots, self.chunk_count)
+
 
 class Layout:
     def __init__(self, schema: Schema, slab_rows: int) -> None:

@@ -203,13 +203,10 @@ class Store:
     def _shard(self, number: int, index: int) -> Iterator[tuple[shard.Head, int]]:
         block = self.layout.blocks[number]
         name = block.shard_path(index)
-        digests = bytes.fromhex(self.manifest.digests[index])
-        expected = digests[number * shard.DIGEST_BYTES : (number + 1) * shard.DIGEST_BYTES]
+        expected = shard.digest_at(self.manifest.digests[index], number)
         descriptor = os.dup(self._held[name]) if name in self._held else self._open(name)
         try:
-            data = os.pread(descriptor, shard.head_bytes(block.chunk_slots), 0)
-            size_bytes = os.fstat(descriptor).st_size
-            yield shard.Head(data, expected, block.chunk_count, size_bytes), descriptor
+            yield block.read_head(descriptor, expected), descriptor
         except shard.BadShard as problem:
             raise self._damage(name, str(problem)) from None
         finally:

@@ -9,6 +9,7 @@ seal's running checksums, any run of neighbouring chunks is checked in one call,
 """
 
 import hashlib
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +23,8 @@ blosc.use_threads = False
 DIGEST_BYTES = 8
 _CRC_BYTES = 4
 _LEVEL = 5
-_BLOCK_BYTES = 0
+_BLOCK_BYTES = 0  # Blosc's choice
+_PROBED_ROWS = 2048
 
 
 class BadShard(Exception):
@@ -55,7 +57,14 @@ def head_bytes(chunk_slots: int) -> int:
 
 
 def compress(column: np.ndarray) -> bytes:
-    return blosc.compress(column, b"lz4", _LEVEL, blosc.BITSHUFFLE, _BLOCK_BYTES, column.itemsize)
+    """Bit shuffling packs codes into the bits that they use. Long runs do better without it.
+
+    A Blosc chunk says in its own header how it was shuffled, so readers need not know.
+    """
+    head = column[:_PROBED_ROWS]
+    in_runs = np.count_nonzero(head[1:] != head[:-1]) < _PROBED_ROWS // 5
+    shuffle = blosc.NOSHUFFLE if in_runs and column.itemsize == 1 else blosc.BITSHUFFLE
+    return blosc.compress(column, b"lz4", _LEVEL, shuffle, _BLOCK_BYTES, column.itemsize)
 
 
 def encode(columns: Sequence[np.ndarray], chunk_slots: int) -> list[bytes]:
@@ -82,6 +91,11 @@ def digest(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=DIGEST_BYTES).digest()
 
 
+def digest_at(slab_digests: str, block: int) -> bytes:
+    """One shard's digest, from the manifest's entry for its slab."""
+    return bytes.fromhex(slab_digests)[block * DIGEST_BYTES :][:DIGEST_BYTES]
+
+
 def _checksum(data: bytes) -> bytes:
     return google_crc32c.value(data).to_bytes(_CRC_BYTES, "little")
 
@@ -89,12 +103,11 @@ def _checksum(data: bytes) -> bytes:
 class Head:
     """The checked index and seal of a shard. Chunk `i` lies from `bounds[i]` to `bounds[i + 1]`."""
 
-    def __init__(self, data: bytes, expected: bytes, chunk_count: int, file_bytes: int) -> None:
-        if digest(data) != expected:
+    def __init__(self, descriptor: int, expected: bytes, slots: int, chunk_count: int) -> None:
+        data = os.pread(descriptor, head_bytes(slots), 0)
+        file_bytes = os.fstat(descriptor).st_size
+        if len(data) < head_bytes(slots) or digest(data) != expected:
             raise BadShard("its index is not the one that the manifest records")
-        slots = (len(data) - head_bytes(0)) // (head_bytes(1) - head_bytes(0))
-        if slots < chunk_count:
-            raise BadShard("its index is too short")
         index = np.frombuffer(data, "<u8", 2 * chunk_count).reshape(-1, 2)
         self.bounds: list[int] = [*index[:, 0].tolist(), int(index[-1, 0]) + int(index[-1, 1])]
         self._running = np.frombuffer(data, "<u4", slots + 1, 16 * slots + _CRC_BYTES).tolist()

@@ -12,7 +12,6 @@ Shards are staged in a hidden folder beside the store. Leaving without a commit 
 a checkpoint refers to them.
 """
 
-import os
 from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +21,7 @@ from typing import Any, Self
 import numpy as np
 
 from ootrain.atomic import failures_name, sync, write_atomically
-from ootrain.document import dump_document, load_document
+from ootrain.document import Damaged, dump_document, load_document
 from ootrain.errors import OotrainError
 from ootrain.schema import Schema
 from ootrain.slab import Slab
@@ -94,7 +93,7 @@ class StoreWriter:
         self.first_slab = len(self._digests)
         self._layout = Layout(schema, self.slab_rows)
         if self._resumed:
-            self._check_resumed_shards()
+            self._check_resumed_shards(every_byte=False)
         else:
             commit.discard_staged(self.path)
         for array in self._layout.arrays:
@@ -140,6 +139,7 @@ class StoreWriter:
         settings: dict[str, Any] | None = None,
     ) -> Manifest:
         """Put the store in place. In an append, the arguments describe old and new together."""
+        self._check_resumed_shards(every_byte=True)
         metadata = self._layout.metadata_files(rows)
         for name, content in metadata.items():
             self._write_file(name, [content])
@@ -206,22 +206,20 @@ class StoreWriter:
         for array in self._layout.arrays:
             sync(self._staged / array)
 
-    def _check_resumed_shards(self) -> None:
-        """Catch a shard that was lost or cut since the checkpoint, without reading them all."""
+    def _check_resumed_shards(self, every_byte: bool) -> None:
+        """Check the shards of earlier runs: their heads on resuming, and all of them at the end."""
         for index in range(self._base_slabs, self.first_slab):
-            digests = bytes.fromhex(self._digests[index])
             for number, block in enumerate(self._layout.blocks):
                 name = block.shard_path(index)
                 moved = self.base is not None and not (self._staged / name).exists()
-                path = (self.path if moved else self._staged) / name
+                expected = shard.digest_at(self._digests[index], number)
                 try:
-                    with path.open("rb") as file:
-                        head = file.read(shard.head_bytes(block.chunk_slots))
-                        size_bytes = os.fstat(file.fileno()).st_size
-                    expected = digests[number * shard.DIGEST_BYTES :][: shard.DIGEST_BYTES]
-                    shard.Head(head, expected, block.chunk_count, size_bytes)
+                    with ((self.path if moved else self._staged) / name).open("rb") as file:
+                        head = block.read_head(file.fileno(), expected)
+                        if every_byte:
+                            head.check(memoryview(file.read()), range(block.chunk_count))
                 except (FileNotFoundError, shard.BadShard):
-                    raise OotrainError(
+                    raise Damaged(
                         f"{self._staged / name}, part of a checkpoint, is damaged. "
                         f"Delete {commit.checkpoint_file(self.path)} to start again."
                     ) from None

@@ -42,6 +42,10 @@ class Model:
     def targets(self, labels: np.ndarray, label_column: Column) -> np.ndarray:
         return self.objective.targets(labels, label_column)
 
+    def used_features(self, first_iteration: int = 0) -> set[int]:
+        trees = self.trees[first_iteration * self.objective.outputs :]
+        return {feature for tree in trees for feature in tree.splits["feature"].tolist()}
+
     def importances(self) -> list[Importance]:
         """Every feature, the greatest total gain first."""
         gains, splits = np.zeros(len(self.schema.features)), np.zeros(len(self.schema.features), int)

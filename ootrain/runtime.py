@@ -32,9 +32,12 @@ class Runtime:
     def _pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.threads, thread_name_prefix="ootrain")
 
+    def is_past_deadline(self) -> bool:
+        return self.deadline is not None and time.monotonic() > self.deadline
+
     def check_stop(self) -> None:
         """Raise `TryAgain` once a signal has come or the time is up."""
-        if self.deadline is not None and time.monotonic() > self.deadline:
+        if self.is_past_deadline():
             self.stop_reason = self.stop_reason or "the time limit"
         if self.stop_reason:
             raise TryAgain(f"Stopped by {self.stop_reason}. Run the same command again to go on.")
@@ -79,9 +82,16 @@ class Runtime:
                 failed.set()
                 raise
 
-        others = [self._pool.submit(work, worker) for worker in range(1, workers)]
+        self.together(work, workers)
+
+    def together(self, function: Callable[[int], None], workers: int) -> None:
+        """Call `function(worker)` on each of `workers` threads, this one among them."""
+        self.check_stop()
+        if workers <= 1:
+            return function(0)
+        others = [self._pool.submit(function, worker) for worker in range(1, workers)]
         try:
-            work(0)
+            function(0)
         finally:
             wait(others)
         for future in others:

@@ -29,6 +29,9 @@ class TextOptions:
     decimal: str | None = option(None, "Decimal mark of CSV numbers.")
     encoding: str | None = option(None, "Encoding of CSV files. Default: UTF-8.")
     null_values: Names | None = option(None, "More spellings of a missing value.")
+    date_format: str | None = option(
+        None, "Format of dates that do not start with the year, such as %d/%m/%Y."
+    )
     skip_rows: int = option(0, "Lines to skip above the header.", low=0)
     no_header: bool = option(False, "The files have no header: name the columns c0, c1, ...")
 

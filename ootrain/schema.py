@@ -37,6 +37,7 @@ class Column:
     categorical: bool = False
     edges: np.ndarray = field(default_factory=lambda: np.empty(0))
     levels: tuple[str, ...] = ()
+    null_values: tuple[str, ...] = ()  # the user's own spellings of a blank
 
     @property
     def code_count(self) -> int:
@@ -58,13 +59,15 @@ class Column:
 
     def to_json(self) -> dict[str, Any]:
         values = {"levels": self.levels} if self.categorical else {"edges": self.edges.tolist()}
-        return {"name": self.name, "type": self.value_type} | values
+        nulls = {"null_values": self.null_values} if self.null_values else {}
+        return {"name": self.name, "type": self.value_type} | values | nulls
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Column":
         edges = np.array(data.get("edges", ()), np.float64)
         levels = tuple(data.get("levels", ()))
-        return cls(data["name"], data["type"], "levels" in data, edges, levels)
+        null_values = tuple(data.get("null_values", ()))
+        return cls(data["name"], data["type"], "levels" in data, edges, levels, null_values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,107 +1,115 @@
-"""The records that the training kernels share with Python."""
+"""Finding where the records of CSV text end, and checking their shape on the way."""
 
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
-# A tile's rows are numbered in 16 bits, and its columns fit the second-level cache.
-TILE_ROWS = 1 << 16
-NONE = -1
+from ootrain.kernels.jit import kernel
+
+WORD_BYTES = 64  # the scan reads this far past the end of the text
+WELL_FORMED, WRONG_FIELD_COUNT, TEXT_AFTER_QUOTE = 0, 1, 2
+_TAB, _LINE_FEED, _RETURN, _SPACE, _QUOTE = 9, 10, 13, 32, 34
 
 
-def _record(**fields: Any) -> np.dtype[Any]:
-    return np.dtype(list(fields.items()), align=True)
+@intrinsic
+def _where_equal(context: Any, text: Any, position: Any, byte: Any) -> Any:
+    """A word with bit i set where `text[position + i] == byte`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), WORD_BYTES)
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), WORD_BYTES), None)
+        first = builder.insert_element(vector(None), arguments[2], ir.IntType(32)(0))
+        wanted = builder.shuffle_vector(first, first, zeros)
+        equal = builder.icmp_unsigned("==", builder.load(address, align=1), wanted)
+        return builder.bitcast(equal, ir.IntType(64))
+
+    return types.int64(text, types.int64, types.uint8), generate
 
 
-# A panel is a block of features, stored row by row. A row holds `words` lanes of 16 bits, then
-# `bytes` lanes of 8, then `sixes` groups of four 6-bit lanes. A sparse panel has byte lanes only.
-PANEL = _record(
-    address=np.int64,
-    row_bytes=np.int64,
-    words=np.int64,
-    bytes=np.int64,
-    sixes=np.int64,
-    sparse=np.int64,
-    first_field=np.int64,
-    end_field=np.int64,
-    entries=np.int64,  # in its table of packed sums
-    active=np.int64,
-    word_starts=(np.int64, 8),
-    common=(np.uint8, 64),  # the code that a sparse lane skips
-)
-MAX_WORDS, MAX_BYTES, MAX_SIXES, SPARSE_LANES = 7, 31, 15, 64
-# Entries from one lane's sums to the next. The odd size keeps equal codes out of one cache set.
-BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES = 256 + 8, 64
+@intrinsic
+def _count_bits(context: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
 
-# A field is a feature's place in a panel, and in a histogram. Few-bin features share a lane.
-FIELD = _record(
-    feature=np.int64,
-    codes=np.int64,
-    categorical=np.int64,
-    monotone=np.int64,
-    active=np.int64,
-    panel=np.int64,
-    byte=np.int64,
-    shift=np.int64,
-    mask=np.int64,
-    first_entry=np.int64,
-    shared_entries=np.int64,  # 0 when the lane is the field's alone
-    lane_shift=np.int64,
-    first_bin=np.int64,
-)
 
-SPLIT = _record(
-    gain=np.float64,
-    field=np.int64,
-    threshold=np.int64,  # the highest code that goes left
-    missing_left=np.int64,
-    category_count=np.int64,
-    left_gradient=np.int64,
-    left_hessian=np.int64,
-    left_value=np.float64,
-    right_value=np.float64,
-)
+@kernel
+def scan_records(
+    text: np.ndarray,
+    size: int,
+    delimiter: int,
+    field_count: int,
+    keep_empty: bool,
+    line: int,
+    ends: np.ndarray,
+    lines: np.ndarray,
+) -> tuple[int, int, int, int, int, int]:
+    """Fill in the end and the first line of each whole record in `text[:size]`.
 
-# Sums are integers, so that neither threads nor tiles can change them. Children are neighbours.
-NODE = _record(
-    left=np.int64,
-    depth=np.int64,
-    slot=np.int64,  # of its histogram
-    rows=np.int64,
-    represented=np.float64,  # the rows of the store that its rows stand for
-    gradient=np.int64,
-    hessian=np.int64,
-    value=np.float64,
-    lower=np.float64,
-    upper=np.float64,
-)
+    The text starts at a record, on `line`, and ends with a line break. It is tidied in place for
+    the parser: a quote that follows spaces moves to the start of its field, and rows of nothing
+    but delimiters and spaces become empty lines, unless `keep_empty`.
 
-# A node that a wave splits. `built` and `derived` are its children: the second has a histogram
-# by subtraction when the parent's was kept.
-EXPANSION = _record(
-    node=np.int64, first_word=np.int64, built=np.int64, derived=np.int64, subtracts=np.int64
-)
-
-# One of `parts` runs of tiles by one of `groups` runs of panels, for one node's histogram.
-TASK = _record(
-    node=np.int64, slot=np.int64, part=np.int64, parts=np.int64, group=np.int64, groups=np.int64
-)
-
-RULES = _record(
-    gradient_step=np.float64,
-    hessian_step=np.float64,
-    lambda_l1=np.float64,
-    lambda_l2=np.float64,
-    max_delta_step=np.float64,
-    min_gain_to_split=np.float64,
-    min_sum_hessian_in_leaf=np.float64,
-    min_data_in_leaf=np.float64,
-    min_data_per_group=np.float64,
-    cat_smooth=np.float64,
-    cat_l2=np.float64,
-    max_depth=np.int64,
-    num_leaves=np.int64,
-)
-
-# A sample's rows count for this many times the rows that they stand for, as integers.
-MULTIPLICITY_UNIT = 64
+    Returns the records found, the rows of delimiters removed, the offset and the line at which
+    the scan stopped, the fault found there, and that record's field count.
+    """
+    count = removed = start = resume = 0
+    fields, first_line, quoted = 1, line, False
+    for base in range(0, size, WORD_BYTES):
+        delimiters = _where_equal(text, base, delimiter)
+        events = _where_equal(text, base, _LINE_FEED) | _where_equal(text, base, _RETURN)
+        events |= _where_equal(text, base, _QUOTE)
+        while events:
+            before = (events - 1) & ~events
+            events &= events - 1
+            at = base + _count_bits(before)
+            if at >= size:
+                break
+            if not quoted:
+                fields += _count_bits(delimiters & before)
+            delimiters &= ~before
+            if at < resume:
+                continue
+            if text[at] != _QUOTE:
+                resume = at + 1
+                if text[at] == _RETURN and resume < size and text[resume] == _LINE_FEED:
+                    resume += 1
+                line += 1
+                if quoted:
+                    continue
+                filled = start
+                while text[filled] == delimiter or text[filled] == _SPACE or text[filled] == _TAB:
+                    filled += 1
+                if filled == at and not (keep_empty and fields == field_count):
+                    removed += fields > 1
+                    for blank in range(start, at):
+                        text[blank] = _LINE_FEED
+                elif fields != field_count:
+                    return count, removed, start, first_line, WRONG_FIELD_COUNT, fields
+                else:
+                    ends[count], lines[count] = resume, first_line
+                    count += 1
+                start, first_line, fields = resume, line, 1
+            elif not quoted:
+                opening = at
+                while opening > start and text[opening - 1] == _SPACE and delimiter != _SPACE:
+                    opening -= 1
+                if opening == start or text[opening - 1] == delimiter:
+                    text[at], text[opening] = _SPACE, _QUOTE
+                    quoted = True
+            elif text[at + 1] == _QUOTE:
+                resume = at + 2
+            else:
+                quoted = False
+                after = at + 1
+                while text[after] == _SPACE and delimiter != _SPACE:
+                    after += 1
+                following = text[after]
+                if following != delimiter and following != _LINE_FEED and following != _RETURN:
+                    return count, removed, start, first_line, TEXT_AFTER_QUOTE, fields
+        if not quoted:
+            fields += _count_bits(delimiters)
+    return count, removed, start, first_line, WELL_FORMED, fields

@@ -1,0 +1,98 @@
+"""Sharing the memory budget among slabs, running jobs and open files."""
+
+import ctypes
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ootrain.runtime import Runtime
+from ootrain.schema import Column
+from ootrain.tables.cells import Request
+from ootrain.tables.csv_file import BLOCK_BYTES_A_COLUMN, PARSE_GROWTH, CsvFile
+from ootrain.tables.table import Table
+
+_LEAST_JOB_BYTES = 16_000_000
+_USUAL_JOB_BYTES = 32_000_000
+_MOST_JOB_BYTES = 256_000_000
+_MOST_OPEN_BYTES = 512_000_000
+_COLUMN_BYTES = 8_000  # its edges, its search tables and the Python objects that describe it
+_LEVEL_BYTES = 200  # apart from its spelling: the string, its slots and its share of the manifest
+_FILE_BYTES = 3_000
+_FOOTER_GROWTH = 10
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@dataclass(frozen=True)
+class Allowance:
+    request: Request
+    ahead: int  # jobs that may be started and not yet used
+    size_bytes: int  # all that reading may take
+
+
+def table_bytes(table: Table, column_count: int) -> int:
+    """What is held throughout: headers, tables for binning, and two Parquet footers."""
+    footers = (file.footer_bytes for file in table.files if not isinstance(file, CsvFile))
+    held = _FILE_BYTES * len(table.files) + _COLUMN_BYTES * column_count
+    return held + _FOOTER_GROWTH * max(footers, default=0) * min(len(table.files), 2)
+
+
+def level_bytes(columns: Iterable[Column]) -> int:
+    spelt = (_LEVEL_BYTES + 3 * len(level) for column in columns for level in column.levels)
+    return sum(spelt)
+
+
+def least_job_bytes(table: Table) -> int:
+    texts = [file for file in table.files if isinstance(file, CsvFile)]
+    by_record = (
+        4 * PARSE_GROWTH * file.head.record_bytes + 2000 * len(file.names) for file in texts
+    )
+    return max(_LEAST_JOB_BYTES, int(min(max(by_record, default=0), _MOST_JOB_BYTES)))
+
+
+def allow(
+    table: Table,
+    types: dict[str, pa.DataType],
+    features: Iterable[str],
+    runtime: Runtime,
+    verbatim: Iterable[str] = (),
+) -> Allowance:
+    """Spend what is free on reading. The caller has made sure that one job fits."""
+    free_bytes, least_bytes = runtime.budget.free_bytes, least_job_bytes(table)
+    widest = max((len(file.names) for file in table.files if isinstance(file, CsvFile)), default=0)
+    wanted_bytes = max(_USUAL_JOB_BYTES, PARSE_GROWTH * BLOCK_BYTES_A_COLUMN * widest)
+    # A quarter more than its job, for the text that waits its turn.
+    workers = runtime.budget.workers(runtime.threads, least_bytes * 5 // 4)
+    job_bytes = min(wanted_bytes, _MOST_JOB_BYTES, free_bytes * 4 // 5 // workers)
+    job_bytes = max(job_bytes, least_bytes * 4 // 5)
+    size_bytes = workers * job_bytes * 5 // 4
+    open_bytes = 0
+    if not all(isinstance(file, CsvFile) for file in table.files):
+        open_bytes = min(max(free_bytes - size_bytes, 0), _MOST_OPEN_BYTES)
+    request = Request(
+        types,
+        frozenset(features),
+        job_bytes,
+        open_bytes,
+        workers,
+        runtime.scratch,
+        frozenset(verbatim),
+    )
+    ahead = 2 * workers if workers == runtime.threads else workers
+    return Allowance(request, ahead, size_bytes + open_bytes)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Have glibc keep the buffers of one job for the next, and hand them back at the end.
+
+    Left alone it unmaps them after each job, and faulting them in again takes a fifth of the time.
+    """
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_MMAP_THRESHOLD, 2**23)
+        set_option(_M_TRIM_THRESHOLD, 2**24)
+    try:
+        yield
+    finally:
+        pa.default_memory_pool().release_unused()

@@ -18,7 +18,7 @@ from ootrain.kernels.intrinsics import (
     take_turn,
 )
 from ootrain.kernels.jit import helper, kernel
-from ootrain.kernels.records import BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES, TILE_ROWS
+from ootrain.kernels.structs import BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES, TILE_ROWS
 
 Array = np.ndarray
 Record = np.void
@@ -55,7 +55,12 @@ def _add_words(at: int, starts: int, table: int, entry: int, lanes: int) -> tupl
 @helper
 def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int) -> None:
     """Lane counts are taken a bit at a time, so that every run of updates is unrolled."""
-    row_bytes, words, lanes, sixes = panel["row_bytes"], panel["words"], panel["bytes"], panel["sixes"]
+    row_bytes, words, lanes, sixes = (
+        panel["row_bytes"],
+        panel["words"],
+        panel["bytes"],
+        panel["sixes"],
+    )
     word_starts = address_of(panel["word_starts"])
     for i in range(len(entries)):
         ahead = base + load32(rows + 4 * (i + AHEAD_ROWS)) * row_bytes
@@ -186,7 +191,10 @@ def accumulate(
     worker; `packed` is all zeros before and after.
     """
     first_row = first_tile * TILE_ROWS
-    while (number := take_turn(turn)) < len(tasks):
+    while True:
+        number = take_turn(turn)
+        if number >= len(tasks):
+            break
         task = tasks[number]
         tile = len(order) * task["part"] // task["parts"]
         end_tile = len(order) * (task["part"] + 1) // task["parts"]

@@ -27,7 +27,7 @@ from ootrain.kernels.intrinsics import (
     take_turn,
 )
 from ootrain.kernels.jit import helper, kernel
-from ootrain.kernels.records import TILE_ROWS
+from ootrain.kernels.structs import TILE_ROWS
 
 Array = np.ndarray
 
@@ -44,7 +44,9 @@ def _split_vector(_context: Any, places: Any, column: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source, left, right = (builder.extract_value(arguments[0], i) for i in range(3))
-        base, stride, shift, mask, words = (builder.extract_value(arguments[1], i) for i in range(5))
+        base, stride, shift, mask, words = (
+            builder.extract_value(arguments[1], i) for i in range(5)
+        )
         wide, narrow, flags = (ir.VectorType(element, LANES) for element in (I32, I16, I1))
         zeros = wide([0] * LANES)
 
@@ -176,7 +178,10 @@ def partition(
     `left_counts` gains each expansion's rows on the left, and the sum of their multiplicities
     if those are given.
     """
-    while (tile := take_turn(turn)) < len(order):
+    while True:
+        tile = take_turn(turn)
+        if tile >= len(order):
+            break
         for number in range(len(wave)):
             node = wave[number]["node"]
             field = fields[splits[node]["field"]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from ootrain.kernels.intrinsics import bits_float, float_bits, take_turn
 from ootrain.kernels.jit import helper, kernel
-from ootrain.kernels.records import NONE
+from ootrain.kernels.structs import NONE
 
 Array = np.ndarray
 Record = np.void
@@ -32,7 +32,10 @@ def _improvement(gradient: float, hessian: float, value: float, penalties: Penal
 
 @helper
 def _sides(
-    left_gradient: int, left_hessian: int, totals: tuple[int, int, float, float], penalties: Penalties
+    left_gradient: int,
+    left_hessian: int,
+    totals: tuple[int, int, float, float],
+    penalties: Penalties,
 ) -> tuple[float, float, float]:
     """The improvement from a split, and the values of its two sides."""
     gradient, hessian, gradient_step, hessian_step = totals
@@ -96,7 +99,9 @@ def _search_numbers(
         top = 0  # positive floats order as their bits do, and an integer maximum vectorises
         for code in range(count):
             hessian = left_hessians[code] + extra_hessian
-            gain, left, right = _sides(left_gradients[code] + extra_gradient, hessian, totals, penalties)
+            gain, left, right = _sides(
+                left_gradients[code] + extra_gradient, hessian, totals, penalties
+            )
             allowed = (hessian >= least) & (hessian <= most) & ((right - left) * direction >= 0)
             gains[code] = float_bits(gain) if allowed else 0
             top = max(top, gains[code])
@@ -168,8 +173,11 @@ def _search_sets(
                 tried = hessian
                 if _offer(best, fields, field, (gradient, hessian), totals, penalties, cost):
                     size = best["category_count"] = place + 1
+        if size:
+            best["missing_left"] = 0
         for place in range(size):
             categories[place] = ranked[place]
+            best["missing_left"] |= ranked[place] == 0
 
 
 @helper
@@ -195,7 +203,8 @@ def _search_node(
     # As in LightGBM, a side's rows are reckoned from its share of the hessian.
     row_hessian = totals[1] / node["represented"]
     needed = max(
-        rules["min_sum_hessian_in_leaf"] / totals[3], (rules["min_data_in_leaf"] - 0.5) * row_hessian
+        rules["min_sum_hessian_in_leaf"] / totals[3],
+        (rules["min_data_in_leaf"] - 0.5) * row_hessian,
     )
     least = max(1, np.int64(np.ceil(min(needed, 2.0**62))))
     rounding = 8 * node["rows"] * (totals[2] ** 2 + (parent * totals[3]) ** 2) / hessian
@@ -205,7 +214,10 @@ def _search_node(
         if not fields[field]["active"] or least > totals[1] // 2:
             continue
         first, codes = fields[field]["first_bin"], fields[field]["codes"]
-        gradients, hessians = histogram[0, first : first + codes], histogram[1, first : first + codes]
+        gradients, hessians = (
+            histogram[0, first : first + codes],
+            histogram[1, first : first + codes],
+        )
         if not fields[field]["categorical"]:
             _search_numbers(
                 gradients, hessians, fields, field, totals, least, penalties, cost, work, best
@@ -220,7 +232,7 @@ def _search_node(
                 sums = gradients[code], hessians[code]
                 fits = least <= sums[1] <= totals[1] - least
                 if fits and _offer(best, fields, field, sums, totals, penalties, cost):
-                    best["category_count"], categories[0] = 1, code
+                    best["category_count"], best["missing_left"], categories[0] = 1, code == 0, code
 
 
 @helper
@@ -241,16 +253,19 @@ def search(
     rules: Array,
     histograms: Array,
     next_part: Array,
-    work: Array,
     candidates: Array,
     categories: Array,
+    work: Array,
 ) -> None:
     """Finish the histograms of the wave's children, and search them a chunk of fields at a time.
 
     A histogram built in parts is a chain of slots through `next_part`. The best split of side `s`
     of expansion `e` in chunk `c` goes to `candidates[e * chunks + c, s]`.
     """
-    while (number := take_turn(turn)) < len(wave) * chunks:
+    while True:
+        number = take_turn(turn)
+        if number >= len(wave) * chunks:
+            break
         expansion, chunk = wave[number // chunks], number % chunks
         first_field, end_field = len(fields) * chunk // chunks, len(fields) * (chunk + 1) // chunks
         first_bin = fields[first_field]["first_bin"]
@@ -268,5 +283,13 @@ def search(
                 part = NONE if sign else next_part[part]
             best, members = candidates[number, side], categories[number, side]
             _search_node(
-                nodes[child], histogram, fields, first_field, end_field, rules[0], work, best, members
+                nodes[child],
+                histogram,
+                fields,
+                first_field,
+                end_field,
+                rules[0],
+                work,
+                best,
+                members,
             )

@@ -9,7 +9,7 @@ their histograms changes the work, never the tree.
 import numpy as np
 
 from ootrain.kernels.jit import helper, kernel
-from ootrain.kernels.records import MULTIPLICITY_UNIT, NONE
+from ootrain.kernels.structs import MULTIPLICITY_UNIT, NONE
 
 Array = np.ndarray
 Record = np.void
@@ -46,7 +46,10 @@ def _replay(nodes: Array, splits: Array, work: Array, chosen: Array) -> int:
         if size == 0 or count == len(chosen):
             return count
         chosen[count], size, place = heap[0], size - 1, 0
-        while (child := 2 * place + 1) < size:
+        while True:
+            child = 2 * place + 1
+            if child >= size:
+                break
             child += child + 1 < size and _before(splits, priority, heap[child + 1], heap[child])
             if _before(splits, priority, heap[size], heap[child]):
                 break
@@ -76,8 +79,12 @@ def _make_children(node: Record, split: Record, monotone: int, children: Array) 
     for side in range(2):
         child = children[side]
         child["left"], child["slot"], child["depth"] = NONE, NONE, node["depth"] + 1
-        child["gradient"] = node["gradient"] - split["left_gradient"] if side else split["left_gradient"]
-        child["hessian"] = node["hessian"] - split["left_hessian"] if side else split["left_hessian"]
+        child["gradient"] = (
+            node["gradient"] - split["left_gradient"] if side else split["left_gradient"]
+        )
+        child["hessian"] = (
+            node["hessian"] - split["left_hessian"] if side else split["left_hessian"]
+        )
         child["value"] = split["right_value"] if side else split["left_value"]
         direction = monotone if side else -monotone
         child["lower"] = middle if direction > 0 else node["lower"]
@@ -214,7 +221,12 @@ def plan_histograms(
                 next_part[slot] = _take(counters, free_slots)
                 slot = next_part[slot]
             task = tasks[count]
-            task["node"], task["slot"], task["parts"], task["groups"] = whole["node"], slot, parts, groups
+            task["node"], task["slot"], task["parts"], task["groups"] = (
+                whole["node"],
+                slot,
+                parts,
+                groups,
+            )
             task["part"], task["group"] = piece // groups, piece % groups
             count += 1
     return count
@@ -252,6 +264,9 @@ def finish_wave(
                 for member in range(found["category_count"]):
                     categories[child, member] = candidate_categories[chunk, side, member]
             slot = nodes[child]["slot"]
-            while (part := next_part[slot]) != NONE:
+            while True:
+                part = next_part[slot]
+                if part == NONE:
+                    break
                 _free(part, counters, free_slots)
                 next_part[slot], slot = NONE, part

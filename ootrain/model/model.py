@@ -1,6 +1,6 @@
 """A trained model: all that scoring raw tables needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,13 +42,23 @@ class Model:
     def targets(self, labels: np.ndarray, label_column: Column) -> np.ndarray:
         return self.objective.targets(labels, label_column)
 
+    def first_iterations(self, count: int) -> "Model":
+        if count == self.iterations:
+            return self
+        curves = {name: curve[:count] for name, curve in self.curves.items()}
+        trees = self.trees[: count * self.objective.outputs]
+        return replace(self, trees=trees, curves=curves, sampling=None)
+
     def used_features(self, first_iteration: int = 0) -> set[int]:
         trees = self.trees[first_iteration * self.objective.outputs :]
         return {feature for tree in trees for feature in tree.splits["feature"].tolist()}
 
     def importances(self) -> list[Importance]:
         """Every feature, the greatest total gain first."""
-        gains, splits = np.zeros(len(self.schema.features)), np.zeros(len(self.schema.features), int)
+        gains, splits = (
+            np.zeros(len(self.schema.features)),
+            np.zeros(len(self.schema.features), int),
+        )
         for tree in self.trees:
             np.add.at(gains, tree.splits["feature"], tree.splits["gain"])
             np.add.at(splits, tree.splits["feature"], 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ootrain.kernels.losses import add_logarithms
 from ootrain.kernels.partition import LANES, add_large_tree
-from ootrain.kernels.records import TILE_ROWS
+from ootrain.kernels.structs import TILE_ROWS
 from ootrain.kernels.scoring import BLOCK_ROWS, add_small_trees
 from ootrain.model.model import Model
 from ootrain.model.tree import Tree
@@ -116,7 +116,11 @@ class _SmallTrees:
         self._values = np.concatenate([tree.leaves["value"] for tree in trees])
         low = 1 - np.minimum(splits["missing_left"], 1)
         self._tests = np.zeros((len(splits), 6), np.int64)
-        self._tests[:, 0], self._tests[:, 2], self._tests[:, 3] = splits["leaf"], splits["feature"], 255
+        self._tests[:, 0], self._tests[:, 2], self._tests[:, 3] = (
+            splits["leaf"],
+            splits["feature"],
+            255,
+        )
         self._tests[:, 4], self._tests[:, 5] = low, splits["threshold"] - low
         members = np.concatenate([tree.categories for tree in trees])
         ends = np.cumsum(splits["category_count"], dtype=np.int64).tolist()
@@ -129,7 +133,9 @@ class _SmallTrees:
                 table = np.zeros(columns[feature, 2] + 1, np.uint8)  # the last is for unknown codes
                 for bit, number in enumerate(numbers[first : first + 8]):
                     split, mask = splits[number], 1 << bit
-                    table[members[ends[number] - int(split["category_count"]) : ends[number]]] |= mask
+                    table[members[ends[number] - int(split["category_count"]) : ends[number]]] |= (
+                        mask
+                    )
                     table[1 : split["threshold"] + 1] |= mask
                     table[0] |= mask if split["missing_left"] else 0
                     self._tests[number, 1:] = 1, len(lookups), mask, mask, 0

@@ -38,6 +38,16 @@ class Tree:
         """For each split, the codes that go left; none for a numeric split."""
         return np.split(self.categories, np.cumsum(self.splits["category_count"]))[:-1]
 
+    def extended(self, earlier: Schema, later: Schema) -> "Tree":
+        """The same tree for columns with more levels: those go the way of missing, as they did."""
+        splits, sets = self.splits.copy(), self.category_sets()
+        for number in np.flatnonzero(splits["category_count"] * splits["missing_left"]).tolist():
+            feature = splits["feature"][number]
+            added = range(earlier.features[feature].code_count, later.features[feature].code_count)
+            sets[number] = np.concatenate([sets[number], np.array(added, np.uint16)])
+            splits["category_count"][number] = len(sets[number])
+        return Tree(splits, np.concatenate([np.empty(0, np.uint16), *sets]), self.leaves)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "splits": _columns(self.splits),

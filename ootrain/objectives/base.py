@@ -35,14 +35,17 @@ class Objective(ABC):
 
     name: ClassVar[str]
     default_metrics: ClassVar[tuple[str, ...]]
-    # The largest leaf value by default, after shrinkage: a Newton step through a link function
-    # can be enormous where the hessian is small.
-    largest_step: ClassVar[float] = float("inf")
+    # The largest leaf value by default, after shrinkage, or 0 for no bound. A Newton step through a
+    # link function can be enormous where the hessian is small.
+    largest_step: ClassVar[float] = 0.0
 
     @classmethod
     @abstractmethod
     def for_labels(cls, labels: Labels, learner: LearnerOptions) -> Self:
         """The objective for these labels, or an error that names one that does not suit it."""
+
+    def __str__(self) -> str:
+        return self.name
 
     @property
     def outputs(self) -> int:

@@ -65,6 +65,9 @@ class Binary(Objective):
 
     classes: tuple[str, ...]  # the negative class, then the positive
 
+    def __str__(self) -> str:
+        return f"binary, with the positive class {self.classes[1]!r}"
+
     @classmethod
     def for_labels(cls, labels: Labels, learner: LearnerOptions) -> Self:
         column = labels.column

@@ -1,0 +1,1 @@
+"""Training: passes over a store feed a workset, on which one grower makes every tree."""

@@ -1,0 +1,124 @@
+"""The boosting loop: rounds of trees on a workset, with validation between them."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ootrain.model.scorer import Scorer
+from ootrain.slab import Slab
+from ootrain.train import sizing
+from ootrain.train.gradients import Grown
+from ootrain.train.job import Job
+from ootrain.train.sampler import Sampler
+from ootrain.train.seeds import derived_seed
+from ootrain.train.workset import Workset
+
+# On all the rows, a round is only the stretch between two validation passes.
+_ALL_ROWS_ROUND = 10
+
+
+class Booster:
+    def __init__(self, job: Job) -> None:
+        self._job, self._model = job, job.model
+        self.sample_rows = 0  # the most that any tree grew on
+        self.timings: dict[str, float] = Counter()  # type: ignore[assignment]
+        self._sampler: Sampler | None = None
+        self._all_rows: Workset | None = None
+        self._pending: Grown | None = None
+
+    def run(
+        self, goal: int, is_done: Callable[[], bool], after_iteration: Callable[[], None]
+    ) -> None:
+        """Grow until the model has `goal` iterations, or validation says that it `is_done`."""
+        job, model = self._job, self._model
+        first_rows = sizing.first_rows(job.learner, job.census.training_rows)
+        try:
+            if first_rows and model.iterations < goal:
+                self._sampler = Sampler(job, first_rows)
+            while model.iterations < goal:
+                with self._timed("passes"):
+                    workset, represented, end = self._prepare()
+                self._validate()
+                if is_done():
+                    return
+                self.sample_rows = max(self.sample_rows, workset.rows)
+                while model.iterations < min(end, goal):
+                    self._grow_iteration(workset, represented)
+                    after_iteration()
+                self._add_pending(workset if self._sampler else None)
+            self._validate()
+        finally:
+            for holder in filter(None, (self._sampler, self._all_rows)):
+                holder.close()
+
+    def _prepare(self) -> tuple[Workset, float, int]:
+        if self._sampler:
+            if prepared := self._sampler.prepare():
+                return prepared
+            self._sampler.close()
+            self._sampler = None
+        if self._all_rows is None:
+            self._all_rows = self._job.workset(self._job.census.training_rows, sampled=False)
+            self._load_all_rows(self._all_rows)
+        end = (self._model.iterations // _ALL_ROWS_ROUND + 1) * _ALL_ROWS_ROUND
+        return self._all_rows, self._all_rows.rows, end
+
+    def _load_all_rows(self, workset: Workset) -> None:
+        job = self._job
+        scorer = Scorer(self._model, job.reader.schema)
+
+        def load(index: int, slab: Slab) -> None:
+            rows, position = job.rule.apply(slab), int(job.census.training_starts[index])
+            chosen = rows.indices(rows.training)
+            used = slice(None) if rows.training is None else chosen
+            weights = None if rows.weights is None else rows.weights[used]
+            workset.write_values(
+                position, scorer.raw_scores(slab)[:, used], rows.targets[used], weights
+            )
+            workset.write_codes(position, slab, chosen)
+
+        job.reader.visit(job.reader.schema, load)
+        workset.rows = workset.capacity
+
+    def _grow_iteration(self, workset: Workset, represented: float) -> None:
+        """The model gains all the iteration's trees or none, wherever a stop comes."""
+        job, trees = self._job, []
+        with self._timed("gradients"):
+            outputs = job.gradient_step.compute(workset, self._model.iterations, self._pending)
+            self._pending = None
+        for output, gradients in enumerate(outputs):
+            self._add_pending(workset)
+            self._choose_features(output)
+            with self._timed("trees"):
+                tree, self._pending = job.grower.grow(workset, output, gradients, represented)
+            trees.append(tree)
+        self._model.trees += trees
+
+    def _add_pending(self, workset: Workset | None) -> None:
+        if workset and self._pending:
+            with self._timed("gradients"):
+                self._job.gradient_step.add_tree(workset, self._pending)
+            self._pending = None
+
+    def _choose_features(self, output: int) -> None:
+        learner, fields = self._job.learner, self._job.layout.fields
+        if learner.feature_fraction < 1:
+            seed = derived_seed(learner.seed, "features", self._model.iterations, output)
+            # A bit generator's raw stream is the one part of numpy.random that never changes.
+            draws = np.random.PCG64(seed).random_raw(len(fields))
+            count = max(1, round(learner.feature_fraction * len(fields)))
+            fields["active"] = (draws <= np.sort(draws)[count - 1])[fields["feature"]]
+
+    def _validate(self) -> None:
+        if self._job.validation:
+            with self._timed("validation"):
+                self._job.validation.catch_up()
+
+    @contextmanager
+    def _timed(self, step: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.timings[step] += time.perf_counter() - started

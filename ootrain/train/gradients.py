@@ -1,0 +1,178 @@
+"""Bring the workset's scores up to date, and turn them into integer gradients.
+
+Each tree gets power-of-two scales, and as many 16-bit limbs as its gradients' spread needs. Both
+follow from sums over all the rows. The last tree's are tried first, which usually saves a sweep.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ootrain.errors import OotrainError
+from ootrain.kernels.partition import add_leaf_values
+from ootrain.kernels.quantize import quantize, quantize_finely, weigh
+from ootrain.kernels.structs import TILE_ROWS
+from ootrain.objectives.base import Objective
+from ootrain.runtime import Runtime
+from ootrain.train.seeds import derived_seed
+from ootrain.train.workset import MOST_LIMBS, Workset
+
+WORKER_BYTES = 2 * 8 * TILE_ROWS
+# On so few rows, full precision costs nothing that can be noticed.
+_EXACT_ROWS = 10_000
+# The ratio of the largest magnitude to the mean that one limb, and two, can serve.
+_SPREADS = (2**11, 2**16)
+_ROW_INDICES = np.arange(TILE_ROWS, dtype=np.uint16)
+
+
+class Diverged(OotrainError):
+    """The scores have run away, so the trees so far are not worth keeping."""
+
+
+@dataclass(frozen=True)
+class Precision:
+    limbs: int
+    gradient_scale: float
+    hessian_scale: float
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """One output's integer gradients, ready for a tree."""
+
+    precision: Precision
+    limb_addresses: np.ndarray
+    gradient: int
+    hessian: int
+
+
+@dataclass(frozen=True)
+class Grown:
+    """The grower's nodes that are the leaves of its latest tree, and their values."""
+
+    output: int
+    leaves: np.ndarray
+    values: np.ndarray
+
+
+class GradientStep:
+    def __init__(
+        self, objective: Objective, seed: int, least_limbs: int, runtime: Runtime, workers: int
+    ) -> None:
+        self._objective, self._seed, self._least_limbs = objective, seed, least_limbs
+        self._runtime = runtime
+        self._buffers = np.empty((workers, 2, TILE_ROWS))
+        self._precisions: list[Precision | None] = [None] * objective.outputs
+
+    def add_tree(self, workset: Workset, grown: Grown) -> None:
+        self._sweep(workset, lambda worker, tile: _add_tree(workset, tile, grown))
+
+    def compute(self, workset: Workset, iteration: int, pending: Grown | None) -> list[Gradients]:
+        """Add the pending tree on the way. Every tile's rows end at the root."""
+        outputs = range(self._objective.outputs)
+        while True:
+            magnitudes, totals = self._quantize(workset, iteration, pending)
+            tried, pending = self._precisions, None
+            chosen = [self._precision(magnitudes[output], workset.rows) for output in outputs]
+            self._precisions = list(chosen)
+            if tried == chosen:
+                break
+        return [
+            Gradients(
+                precision,
+                np.array(
+                    [limb.array[output].ctypes.data for limb in workset.limbs(precision.limbs)]
+                ),
+                *totals[output].sum(axis=0).tolist(),
+            )
+            for output, precision in enumerate(chosen)
+        ]
+
+    def loss(self, workset: Workset) -> float:
+        """The sum of the weighted losses."""
+        sums = np.zeros(workset.tiles)
+
+        def of_tile(worker: int, tile: int) -> None:
+            rows = workset.rows_of(tile)
+            losses = self._buffers[worker, 0, : rows.stop - rows.start]
+            self._objective.losses(
+                workset.scores.array[:, rows], workset.targets.array[rows], losses
+            )
+            if len(weights := workset.weights_of(rows)):
+                losses *= weights
+            sums[tile] = losses.sum()
+
+        self._sweep(workset, of_tile)
+        return math.fsum(sums)
+
+    def _quantize(
+        self, workset: Workset, iteration: int, pending: Grown | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        magnitudes = np.zeros((len(self._precisions), workset.tiles, 2, 2))
+        totals = np.zeros((len(self._precisions), workset.tiles, 2), np.int64)
+        limbs = workset.limbs(max(p.limbs if p else 1 for p in self._precisions))
+        seeds = [derived_seed(self._seed, "rounding", iteration, n) for n in range(len(totals))]
+
+        def of_tile(worker: int, tile: int) -> None:
+            _add_tree(workset, tile, pending)
+            rows = workset.rows_of(tile)
+            scores, targets = workset.scores.array[:, rows], workset.targets.array[rows]
+            gradients, hessians = self._buffers[worker, :, : len(targets)]
+            weights = workset.weights_of(rows)
+            for output, precision in enumerate(self._precisions):
+                self._objective.gradients(scores, targets, output, gradients, hessians)
+                magnitudes[output, tile] = weigh(gradients, weights), weigh(hessians, weights)
+                if precision is None:
+                    continue
+                scales = precision.gradient_scale, precision.hessian_scale
+                values = gradients, hessians, scales, seeds[output] + rows.start
+                for number, limb in enumerate(limbs[: precision.limbs]):
+                    target = limb.array[output, rows]
+                    if precision.limbs == 1:
+                        totals[output, tile] = quantize(*values, target)
+                    else:
+                        totals[output, tile] = quantize_finely(*values, number, target)
+
+        self._sweep(workset, of_tile)
+        return magnitudes, totals
+
+    def _sweep(self, workset: Workset, of_tile: Callable[[int, int], None]) -> None:
+        for window in workset.windows(with_panels=False):
+            self._runtime.share(of_tile, window, min(len(self._buffers), len(window)))
+
+    def _precision(self, magnitudes: np.ndarray, rows: int) -> Precision:
+        """`magnitudes` is `[tile, gradient or hessian, largest or sum]`."""
+        largest = magnitudes[:, :, 0].max(axis=0).tolist()
+        if not all(value < 1e140 for value in largest):
+            raise Diverged(
+                "Training has diverged: the gradients are no longer finite. "
+                "Lower --learning-rate, or bound the leaf values with --max-delta-step."
+            )
+        sums = [math.fsum(magnitudes[:, kind, 1]) for kind in range(2)]
+        spread = max(
+            top * rows / total if total else 1 for top, total in zip(largest, sums, strict=True)
+        )
+        limbs = max(1 + sum(spread > most for most in _SPREADS), self._least_limbs)
+        if rows <= _EXACT_ROWS or spread > rows / 16:
+            limbs = MOST_LIMBS
+        lower_limbs = 2.0 ** (16 * (limbs - 1))
+        gradient_scale = _scale(largest[0], 32_000 * lower_limbs, sums[0])
+        return Precision(limbs, gradient_scale, _scale(largest[1], 65_000 * lower_limbs, sums[1]))
+
+
+def _scale(largest: float, limit: float, total: float) -> float:
+    """The greatest power of two that keeps each row within `limit`, and their sum within 63 bits."""
+    most = min(limit / max(largest, 1e-140), 2.0**61 / max(total, 1e-140))
+    return math.ldexp(0.5, math.frexp(most)[1])
+
+
+def _add_tree(workset: Workset, tile: int, grown: Grown | None) -> None:
+    """Add a tree, if there is one, and gather the tile's rows at the root again."""
+    rows = workset.rows_of(tile)
+    order, bounds = workset.order.array[tile], workset.bounds.array[tile]
+    if grown:
+        scores = workset.scores.array[grown.output, rows]
+        add_leaf_values(grown.leaves, grown.values, order, bounds, scores)
+    order[:], bounds[0] = _ROW_INDICES, (0, rows.stop - rows.start)

@@ -1,0 +1,45 @@
+"""All that the steps of one training share."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ootrain.model.model import Model
+from ootrain.options import LearnerOptions
+from ootrain.runtime import Runtime
+from ootrain.train.census import Census
+from ootrain.train.gradients import GradientStep
+from ootrain.train.grower import Grower
+from ootrain.train.layout import Layout
+from ootrain.train.passes import Reader
+from ootrain.train.rows import RowRule
+from ootrain.train.spill import Arena, check_disk
+from ootrain.train.validation import Validation
+from ootrain.train.workset import Shape, Workset
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    learner: LearnerOptions
+    runtime: Runtime
+    scratch: Path
+    reader: Reader
+    rule: RowRule
+    census: Census
+    layout: Layout
+    shape: Shape
+    window_bytes: int
+    gradient_step: GradientStep
+    grower: Grower
+    validation: Validation | None
+    # Stands for all that a saved round depends on, besides the trees.
+    sampling_key: str
+
+    def arena(self) -> Arena:
+        return Arena(self.runtime.budget, self.scratch)
+
+    def workset(self, capacity: int, sampled: bool) -> Workset:
+        shape = replace(self.shape, sampled=sampled)
+        size_bytes = capacity * (self.layout.row_bytes + shape.row_bytes())
+        check_disk(size_bytes - self.runtime.budget.free_bytes, self.scratch)
+        return Workset(self.layout, shape, capacity, self.arena(), self.window_bytes)

@@ -1,0 +1,162 @@
+"""Turns a store and options into a `Job`, refusing early what cannot work."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ootrain.errors import OotrainError
+from ootrain.metrics import make_metric
+from ootrain.model.model import Model
+from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
+from ootrain.runtime import Runtime
+from ootrain.schema import Schema
+from ootrain.store.reader import Store
+from ootrain.train import choices
+from ootrain.train.census import Census, count_codes, take_census
+from ootrain.train.coarsen import choose_coding
+from ootrain.train.gradients import GradientStep
+from ootrain.train.grower import Grower, Sizes
+from ootrain.train.job import Job
+from ootrain.train.layout import Layout
+from ootrain.train.passes import Reader
+from ootrain.train.resources import Needs, allot
+from ootrain.train.rows import RowRule
+from ootrain.train.spill import Arena
+from ootrain.train.validation import Validation
+from ootrain.train.workset import Shape
+
+# Past this ratio of the mean weight to the smallest, one limb would blur the lightest rows.
+_ONE_LIMB_WEIGHT_SPREAD = 2**8
+
+
+@dataclass(frozen=True)
+class Request:
+    """A training, with every option settled."""
+
+    store: Store
+    valid: Store | None
+    schema: Schema
+    max_bin: int | None
+    learner: LearnerOptions
+    validation: ValidationOptions
+    rule: RowRule
+    init: Model | None
+
+    @classmethod
+    def of(
+        cls,
+        store: Store,
+        valid: Store | None,
+        columns: ColumnOptions,
+        learner: LearnerOptions,
+        validation: ValidationOptions,
+        init: Model | None,
+        runtime: Runtime,
+    ) -> "Request":
+        objective = choices.choose_objective(store, learner, init, runtime.progress)
+        schema = choices.choose_schema(store.schema, columns)
+        if init is not None:
+            schema = Schema(init.columns_in(schema, store.path), schema.roles)
+        rule = choices.choose_rule(schema, objective, validation)
+        learner = choices.settle_learner(learner, objective)
+        widest = max((len(f.edges) + 1 for f in schema.features if not f.categorical), default=0)
+        max_bin = columns.max_bin if columns.max_bin and columns.max_bin < widest else None
+        return cls(store, valid, schema, max_bin, learner, validation, rule, init)
+
+    def recorded_options(self) -> dict[str, Any]:
+        """What the model says of its training. Its own trees say how many iterations it had."""
+        options = asdict(self.learner) | asdict(self.validation) | {"max_bin": self.max_bin}
+        left_out = "num_iterations", "valid", "positive_class", "metric"
+        return {name: value for name, value in options.items() if name not in left_out}
+
+    def key(self, *more: Any) -> str:
+        """A digest of the training data, the options and `more`."""
+        parts = self.store.fingerprint, self.schema.names, self.recorded_options(), more
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def needs_of(
+    schema: Schema, slab_rows: int, rows: int, layout: Layout, learner: LearnerOptions, outputs: int
+) -> tuple[Needs, Shape]:
+    sizes = Sizes.of(layout, learner, rows)
+    shape = Shape(outputs, sizes.nodes, "weight" in schema.roles, sampled=True)
+    return Needs.of(schema, slab_rows, sizes, shape, learner), shape
+
+
+def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch: Path) -> Job:
+    store, schema, learner = request.store, request.schema, request.learner
+    objective = request.rule.objective
+    names = request.validation.metric or objective.default_metrics
+    metrics = [make_metric(name, objective) for name in names]
+    guessed = Layout([choose_coding(f, None, request.max_bin) for f in schema.features])
+    needs, shape = needs_of(
+        schema, store.slab_rows, store.rows, guessed, learner, objective.outputs
+    )
+    if request.valid:
+        needs = needs.with_validation_store(schema, request.valid.slab_rows, objective.outputs)
+    allotment = allot(needs, store.slab_count, runtime)
+
+    reader = Reader(store, schema, runtime, allotment.readers)
+    census = take_census(reader, request.rule)
+    _check_rows(census.training_rows, "training", store)
+    counted = zip(schema.features, count_codes(reader), strict=True)
+    layout = Layout(
+        [choose_coding(feature, counts, request.max_bin) for feature, counts in counted]
+    )
+    model = resumed or _first_model(request, census, metrics[0].name)
+
+    validation = None
+    if request.valid or request.rule.holds_out:
+        source, rule, starts = reader, request.rule, census.validation_starts
+        if request.valid:
+            source = Reader(
+                request.valid, _validation_schema(model, request.valid), runtime, allotment.readers
+            )
+            rule = RowRule(objective)
+            starts = take_census(source, rule).validation_starts
+        _check_rows(starts[-1], "validation", source.store)
+        validation = Validation(
+            model, metrics, source, rule, starts, Arena(runtime.budget, scratch)
+        )
+
+    least_limbs = 1 + (census.weight_spread > _ONE_LIMB_WEIGHT_SPREAD)
+    step = GradientStep(objective, learner.seed, least_limbs, runtime, allotment.workers)
+    sizes = Sizes.of(layout, learner, store.rows)
+    grower = Grower(layout, learner, sizes, allotment.slots, runtime, allotment.workers)
+    return Job(
+        model, learner, runtime, scratch, reader, request.rule, census, layout, shape,
+        allotment.window_bytes, step, grower, validation, request.key(),
+    )  # fmt: skip
+
+
+def _first_model(request: Request, census: Census, metric: str) -> Model:
+    schema, objective, init = request.schema, request.rule.objective, request.init
+    options = request.recorded_options()
+    if init is None:
+        base_scores = objective.base_scores(census.averages, schema.roles["label"])
+        return Model(schema, objective, base_scores, options=options)
+    curves = {}
+    if request.valid or request.rule.holds_out:
+        earlier = init.curves.get(metric, [])
+        curves[metric] = earlier + [None] * (init.iterations - len(earlier))
+    sampling = init.sampling if init.sampling and init.sampling["key"] == request.key() else None
+    trees = [tree.extended(init.schema, schema) for tree in init.trees]
+    return replace(
+        init, schema=schema, trees=trees, options=options, curves=curves, sampling=sampling
+    )
+
+
+def _validation_schema(model: Model, valid: Store) -> Schema:
+    if "label" not in valid.schema.roles:
+        raise OotrainError(f"{valid.path} has no label to validate on. Convert it with --label.")
+    return Schema(model.columns_in(valid.schema, valid.path), valid.schema.roles)
+
+
+def _check_rows(rows: int, purpose: str, store: Store) -> None:
+    if not rows:
+        raise OotrainError(
+            f"None of the {store.rows:,} rows is left for {purpose}. Rows need a label and a "
+            "weight above 0; check too --holdout, --train-from and --valid-from."
+        )

@@ -1,0 +1,60 @@
+"""How many rows a sample needs.
+
+Trees gain more on the sample that they grew on than on all the rows. The difference, their
+optimism, is noise that they have fitted, and it falls as one over the sample's rows. Each pass
+measures it, and the next samples are sized to keep it within an allowance.
+"""
+
+import math
+from dataclasses import dataclass
+
+from ootrain.options import LearnerOptions
+
+FEWEST_ROWS = 2_000_000
+_FIRST_ROWS_PER_LEAF = 40_000
+# Past this share of the rows, a sample saves less than its passes cost.
+_LARGEST_SHARE = 0.5
+# Optimism allowed to each tree, as a share of the loss, at a learning rate of 0.1. About an eighth
+# of it stays in the held-out loss, so it tapers after the first hundred such trees.
+_ALLOWED_OF_LOSS = 0.9e-4
+# While trees still gain much, later ones repair what they get wrong. That hardly holds for sets of
+# categories, where the noise is spread over more directions than trees come back to.
+_ALLOWED_OF_NUMERIC_GAIN, _ALLOWED_OF_CATEGORICAL_GAIN = 0.3, 0.02
+FIRST_ROUND_ITERATIONS = 2
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a round of trees did. Gains are for each iteration, as shares of the loss."""
+
+    sample_rows: int
+    sample_gain: float
+    true_gain: float
+    categorical_share: float  # of its splits
+
+
+def first_rows(learner: LearnerOptions, rows: int) -> int | None:
+    """The size of the first sample, or None to use all the rows."""
+    if isinstance(learner.sample, int):
+        return learner.sample if learner.sample < rows else None
+    if learner.sample == "all" or rows * _LARGEST_SHARE < FEWEST_ROWS:
+        return None
+    return max(FEWEST_ROWS, min(_FIRST_ROWS_PER_LEAF * learner.num_leaves, rows // 4))
+
+
+def needed_rows(learner: LearnerOptions, reading: Reading, iteration: int, rows: int) -> int | None:
+    """The size that a reading calls for, or None for all the rows."""
+    pace = learner.learning_rate / 0.1
+    age = max(iteration * pace / 100, 1.0)
+    share = reading.categorical_share
+    of_gain = share * _ALLOWED_OF_CATEGORICAL_GAIN + (1 - share) ** 2 * _ALLOWED_OF_NUMERIC_GAIN
+    allowed = max(_ALLOWED_OF_LOSS * pace / (age * math.sqrt(age)), of_gain * reading.true_gain)
+    needed = reading.sample_rows * (reading.sample_gain - reading.true_gain) / allowed
+    # One reading is noisy, so it may only halve the sample.
+    needed = max(needed, reading.sample_rows / 2, FEWEST_ROWS)
+    return round(needed) if needed < _LARGEST_SHARE * rows else None
+
+
+def next_round_iterations(learner: LearnerOptions, last: int) -> int:
+    """Rounds start short, to get readings early. Large trees wear a sample out sooner."""
+    return min(2 * last, 10 if learner.num_leaves <= 128 else 6)

@@ -65,7 +65,7 @@ def convert_tables(
         raise UsageError("--append and --overwrite cannot be used together.")
     users_scratch, runtime.scratch = runtime.scratch, runtime.scratch or output.absolute().parent
     try:
-        with open_sources(inputs, runtime) as sources, runtime.budget.scope():
+        with open_sources(inputs, runtime) as sources, memory.reading_scope(runtime):
             refuse_overlap(output, (source.path for source in sources))
             recipe = _digest([asdict(columns), asdict(text), like and like.to_json()])
             records = [history.record_of(source) for source in sources]
@@ -76,7 +76,7 @@ def convert_tables(
                 return ConvertResult(done.rows, 0, 0, done)
             job = _digest([recipe, records, [source.folder_keys for source in sources]])
             writer = StoreWriter(output, job, append=append, overwrite=overwrite)
-            with writer, memory.reusing_memory():
+            with writer:
                 return _Conversion(writer, recipe, columns, text, like, runtime).run(sources)
     finally:
         runtime.scratch = users_scratch

@@ -1,6 +1,5 @@
 """Sharing the memory budget among slabs, running jobs and open files."""
 
-import ctypes
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +20,6 @@ _COLUMN_BYTES = 8_000  # its edges, its search tables and the Python objects tha
 _LEVEL_BYTES = 200  # apart from its spelling: the string, its slots and its share of the manifest
 _FILE_BYTES = 3_000
 _FOOTER_GROWTH = 10
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -84,15 +82,10 @@ def allow(
 
 
 @contextmanager
-def reusing_memory() -> Iterator[None]:
-    """Have glibc keep the buffers of one job for the next, and hand them back at the end.
-
-    Left alone it unmaps them after each job, and faulting them in again takes a fifth of the time.
-    """
-    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
-        set_option(_M_MMAP_THRESHOLD, 2**23)
-        set_option(_M_TRIM_THRESHOLD, 2**24)
+def reading_scope(runtime: Runtime) -> Iterator[None]:
+    """On leaving, give memory back to the budget and to the system, for whatever runs next."""
     try:
-        yield
+        with runtime.budget.scope():
+            yield
     finally:
         pa.default_memory_pool().release_unused()

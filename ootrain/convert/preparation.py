@@ -49,7 +49,7 @@ def examine(
     surveyor: type[Surveyor] = Surveyor,
 ) -> Findings | None:
     """Survey the table and describe its columns. None if it has no rows."""
-    with runtime.budget.scope():
+    with memory.reading_scope(runtime):
         sample_bytes = min(runtime.budget.free_bytes // 4, _MOST_SAMPLE_BYTES)
         runtime.budget.take(sample_bytes + _GROWTH_BYTES)
         types = dict.fromkeys(choice.names, UNTYPED)

@@ -43,7 +43,7 @@ def read_slabs(
     names, as the files have them. Tables with no rows give one slab with none. The tables must
     have every feature and role of `schema`.
     """
-    with open_sources(inputs, runtime) as sources, runtime.budget.scope(), memory.reusing_memory():
+    with open_sources(inputs, runtime) as sources, memory.reading_scope(runtime):
         table = Table(sources, text, runtime)
         keeper = Keeper(table, keep)
         table.check_columns([column.name for column in columns_of(schema)], keeper.names)

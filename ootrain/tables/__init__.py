@@ -2,6 +2,9 @@
 
 import os
 
-# Arrow's own allocator reserves a gigabyte at once, which a limit on the data segment refuses.
-# Arrow reads this when it is first imported.
-os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+# Arrow's allocator reads these when Arrow is first imported. Left alone, it reserves a gigabyte at
+# once, which a limit on the data segment refuses, and it holds on to whole huge pages. (The C
+# library's allocator is no way out: it fragments so badly that 35 MB in use took 400 MB.)
+os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "32MiB")
+os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
+os.environ.setdefault("MIMALLOC_PURGE_DELAY", "100")

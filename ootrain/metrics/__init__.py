@@ -5,7 +5,7 @@ from ootrain.metrics.auc import AreaUnderCurve
 from ootrain.metrics.base import Metric, Objective, Scored, Tally
 from ootrain.metrics.means import Accuracy, LogLoss, MeanAbsoluteError, RootMeanSquaredError
 
-__all__ = ["Metric", "Scored", "Tally", "make_metric", "metric_class", "metrics_for"]
+__all__ = ["Metric", "Scored", "Tally", "make_metric", "metric_class"]
 
 _METRICS: tuple[type[Metric], ...] = (
     LogLoss,
@@ -34,8 +34,3 @@ def make_metric(name: str, objective: Objective) -> Metric:
             f"--metric {name} does not apply to a {objective.name} model. Choose from {suitable}."
         )
     return metric(objective)
-
-
-def metrics_for(objective: Objective) -> list[str]:
-    """The names of the metrics that `evaluate` reports unless it is told which."""
-    return [m.name for m in _METRICS if m.suits(objective) and m.is_usual_for(objective)]

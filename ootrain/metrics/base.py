@@ -54,11 +54,6 @@ class Metric(ABC):
     def suits(cls, objective: Objective) -> bool:
         return objective.name in cls.objectives if cls.objectives else objective.outputs == 1
 
-    @classmethod
-    def is_usual_for(cls, objective: Objective) -> bool:
-        """Classes are judged by the metrics made for them, and numbers by the general ones."""
-        return bool(cls.objectives) or objective.name != "binary"
-
     @abstractmethod
     def summarize(self, scored: Scored) -> np.ndarray:
         """Sums that add up across runs of rows. Any thread may call this."""

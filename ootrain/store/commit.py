@@ -34,6 +34,14 @@ def discard_staged(path: Path) -> None:
     remove_tree(staging_folder(path))
 
 
+def remove_store(path: Path) -> None:
+    """Remove a store and all that belongs to it. A kill leaves it whole or gone."""
+    discard_staged(path)
+    remove_tree(beside(path, "replaced"))
+    if path.exists():
+        remove_tree(path.rename(staging_folder(path)))
+
+
 def recover(path: Path) -> None:
     """Finish or undo the last steps of a writer that was killed. The caller holds the lock."""
     replaced = beside(path, "replaced")

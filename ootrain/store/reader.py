@@ -7,14 +7,14 @@ import os
 import stat
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from ootrain.document import Damaged
-from ootrain.errors import OotrainError, TryAgain
+from ootrain.errors import OotrainError, TryAgain, UsageError
 from ootrain.pagecache import drop_if_cold, read_ahead
 from ootrain.schema import ROLE_DTYPES, Role, Schema
 from ootrain.slab import Slab
@@ -44,6 +44,26 @@ def is_store(path: Path) -> bool:
     return _shows(path / MANIFEST_NAME, GROUP_START) or any(
         _shows(path / name, ARRAY_MARK.encode()) for name in ARRAY_METADATA_NAMES.values()
     )
+
+
+def store_among(inputs: Sequence[str]) -> Path | None:
+    """The store that `inputs` name, or None if they are tables."""
+    stores = [Path(name) for name in inputs if is_store(Path(name))]
+    if stores and len(inputs) > 1:
+        raise UsageError(
+            f"The store {stores[0]} must be the only data. "
+            "To add tables to it, use `ootrain convert --append`."
+        )
+    return stores[0] if stores else None
+
+
+def size_of(folder: Path) -> int:
+    """The bytes in the files under a folder, which an append may be changing."""
+    size_bytes = 0
+    for path in folder.glob("**/*.*"):
+        with suppress(FileNotFoundError):
+            size_bytes += path.lstat().st_size
+    return size_bytes
 
 
 def _shows(path: Path, mark: bytes) -> bool:
@@ -129,7 +149,7 @@ class Store:
             return len(content)
 
     def size_bytes(self) -> int:
-        return sum(path.lstat().st_size for path in self.path.rglob("*") if path.is_file())
+        return size_of(self.path)
 
     def _load_manifest(self) -> None:
         manifest = Manifest.from_bytes(self._read_file(MANIFEST_NAME), self.path / MANIFEST_NAME)

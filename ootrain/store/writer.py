@@ -37,6 +37,10 @@ _CHECKPOINT_VERSION = 1
 _MOST_UNSYNCED = 256
 
 
+class StoreExists(OotrainError):
+    """A store is in the way, and neither replacing it nor adding to it was asked for."""
+
+
 class StoreWriter:
     """`job` identifies the inputs and options: a checkpoint of another job is discarded."""
 
@@ -234,7 +238,7 @@ class StoreWriter:
 def _check_target(path: Path, replaceable: bool) -> None:
     if is_store(path):
         if not replaceable:
-            raise OotrainError(
+            raise StoreExists(
                 f"{path} already exists. Add --overwrite to replace it, or --append to add to it."
             )
     elif path.exists() and not (path.is_dir() and not any(path.iterdir())):

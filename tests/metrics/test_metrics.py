@@ -8,7 +8,7 @@ from sklearn import metrics as reference
 
 from ootrain.budget import Budget
 from ootrain.errors import UsageError
-from ootrain.metrics import Scored, make_metric, metrics_for, ranked
+from ootrain.metrics import Scored, make_metric, ranked
 from ootrain.runtime import Runtime
 
 BINARY = SimpleNamespace(name="binary", outputs=1, predict=lambda raw: expit(raw[0]))
@@ -95,8 +95,6 @@ def test_extreme_scores_stay_finite_and_ordered():
 
 def test_names_are_checked_against_the_objective():
     assert make_metric("binary_logloss", BINARY).name == "logloss"
-    assert metrics_for(BINARY) == ["logloss", "auc", "accuracy"]
-    assert metrics_for(REGRESSION) == ["rmse", "mae"]
     with pytest.raises(UsageError, match="Did you mean 'accuracy'"):
         make_metric("acuracy", BINARY)
     with pytest.raises(UsageError, match="Choose from rmse, mae"):

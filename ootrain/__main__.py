@@ -1,0 +1,3 @@
+from ootrain.cli import main
+
+main()

@@ -1,0 +1,149 @@
+"""The Python interface: one function for each command, with the command's options as keywords.
+
+An option takes a value (`memory=2 * 10**9`, `ignore=["a", "b"]`) or the text of its flag
+(`memory="2GB"`, `ignore="a,b"`). The functions never print or exit: they return a result or raise
+`OotrainError`. A `runtime` replaces `memory`, `threads`, `scratch` and `time_limit`, and gives the
+caller progress reports and a way to stop the job. Each function imports only what it needs.
+"""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ootrain.api.guards import check_output, running
+from ootrain.atomic import check_file_output, output_lock
+from ootrain.options import (
+    ColumnOptions,
+    ConvertOptions,
+    EvaluateOptions,
+    PredictOptions,
+    TextOptions,
+)
+from ootrain.runtime import Runtime
+from ootrain.settings import Settings, as_paths
+
+if TYPE_CHECKING:
+    from ootrain.convert.converter import ConvertResult
+    from ootrain.model.model import Model
+    from ootrain.predict.evaluation import EvaluateResult
+    from ootrain.predict.predictions import PredictResult
+    from ootrain.store.verify import VerifyResult
+    from ootrain.train.trainer import TrainResult
+
+PathLike = str | os.PathLike[str]
+Data = PathLike | Sequence[PathLike]
+
+
+def convert(
+    inputs: Data, output: PathLike, *, runtime: Runtime | None = None, **options: Any
+) -> "ConvertResult":
+    """Convert files, folders or globs of CSV and Parquet into the store `output`."""
+    from ootrain.api.stores import schema_of
+    from ootrain.convert.converter import convert_tables
+    from ootrain.store.commit import discard_staged
+
+    settings, path = Settings("convert", options), Path(output)
+    how, tables = settings.group(ConvertOptions), as_paths(inputs)
+    columns, text = settings.group(ColumnOptions), settings.group(TextOptions)
+    with running(settings, runtime) as runtime, output_lock(path):
+        check_output(path, [how.like] if how.like and not how.append else [])
+        like = schema_of(how.like) if how.like else None
+        modes = {"append": how.append, "overwrite": how.overwrite}
+        result = convert_tables(tables, path, columns, text, runtime, like=like, **modes)
+        discard_staged(path)  # of a run that was killed just after it committed
+        return result
+
+
+def train(
+    data: Data, output: PathLike, *, runtime: Runtime | None = None, **options: Any
+) -> "TrainResult":
+    """Train on a store, or on tables that are converted first, and write the model to `output`."""
+    from ootrain.api.training import train_from
+
+    settings = Settings("train", options)
+    with running(settings, runtime) as runtime, output_lock(Path(output)):
+        return train_from(as_paths(data), Path(output), settings, runtime)
+
+
+def load(path: PathLike) -> "Model":
+    """Read a model file."""
+    from ootrain.model.file import load_model
+
+    return load_model(Path(path))
+
+
+def predict(
+    model: "PathLike | Model",
+    data: Data,
+    output: PathLike,
+    *,
+    runtime: Runtime | None = None,
+    **options: Any,
+) -> "PredictResult":
+    """Score tables or a store into a .csv or .parquet file, or as CSV on standard output (-)."""
+    from ootrain.predict.predictions import write_predictions
+    from ootrain.predict.streams import Scoring
+    from ootrain.tables.output import check_output_name
+
+    settings, name, inputs = Settings("predict", options), os.fspath(output), as_paths(data)
+    check_output_name(name)
+    path = None if name == "-" else Path(name)
+    with running(settings, runtime, path) as runtime, output_lock(path) if path else nullcontext():
+        if path:
+            check_file_output(path)
+            check_output(path, [*inputs, model] if isinstance(model, str | os.PathLike) else inputs)
+        scoring = Scoring(_as_model(model), inputs, settings.group(TextOptions), runtime)
+        return write_predictions(scoring, name, settings.group(PredictOptions))
+
+
+def evaluate(
+    model: "PathLike | Model", data: Data, *, runtime: Runtime | None = None, **options: Any
+) -> "EvaluateResult":
+    """Measure a model on labelled tables or a store."""
+    from ootrain.predict.evaluation import evaluate_model
+    from ootrain.predict.streams import Scoring
+
+    settings = Settings("evaluate", options)
+    # With no output to be beside, scratch files go beside the model: /tmp may be RAM.
+    neighbour = Path(model) if isinstance(model, str | os.PathLike) else Path("model")
+    with running(settings, runtime, neighbour) as runtime:
+        scoring = Scoring(_as_model(model), as_paths(data), settings.group(TextOptions), runtime)
+        scratch = runtime.scratch or Path(tempfile.gettempdir())
+        return evaluate_model(scoring, settings.group(EvaluateOptions).metric, scratch)
+
+
+def inspect(path: PathLike, *, runtime: Runtime | None = None, **options: Any) -> dict[str, Any]:
+    """Describe a store or a model, as `ootrain inspect --json` does."""
+    from ootrain.report.models import model_facts
+    from ootrain.report.stores import store_facts
+    from ootrain.store.reader import open_store
+
+    Settings("inspect", options)
+    if not Path(path).is_dir():
+        return model_facts(load(path))
+    with open_store(Path(path)) as store:
+        return store_facts(store.manifest, store.size_bytes())
+
+
+def verify(store: PathLike, *, runtime: Runtime | None = None, **options: Any) -> "VerifyResult":
+    """Check every checksum of a store. The error names each damaged file."""
+    from ootrain.store.verify import verify_store
+
+    with running(Settings("verify", options), runtime) as runtime:
+        return verify_store(Path(store), runtime)
+
+
+def plan(data: Data, *, runtime: Runtime | None = None, **options: Any) -> dict[str, Any]:
+    """Say how the columns will be read, and what converting and training will take."""
+    from ootrain.api.planning import make_plan
+
+    settings = Settings("plan", options)
+    with running(settings, runtime) as runtime:
+        return make_plan(as_paths(data), settings, runtime)
+
+
+def _as_model(model: "PathLike | Model") -> "Model":
+    return load(model) if isinstance(model, str | os.PathLike) else model

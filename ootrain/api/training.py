@@ -1,0 +1,144 @@
+"""From a user's data and options to a trained model: tables are converted on the way."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ootrain.api.guards import check_output
+from ootrain.api.stores import narrowing
+from ootrain.atomic import beside, check_file_output
+from ootrain.errors import OotrainError, TryAgain, UsageError
+from ootrain.metrics import metric_class
+from ootrain.model.file import load_model
+from ootrain.objectives import objective_kind
+from ootrain.options import (
+    ColumnOptions,
+    LearnerOptions,
+    StartOptions,
+    TextOptions,
+    ValidationOptions,
+)
+from ootrain.runtime import Runtime
+from ootrain.schema import Schema
+from ootrain.settings import Settings
+from ootrain.store import commit
+from ootrain.store.reader import Store, open_store, size_of, store_among
+from ootrain.store.writer import StoreExists
+from ootrain.train.choices import choose_schema
+from ootrain.train.trainer import TrainResult, train_model
+from ootrain.units import counted
+
+# After a mistake in the options, a smaller store is quicker to make again than to remember.
+_WORTH_KEEPING_BYTES = 100_000_000
+
+
+def train_from(
+    data: Sequence[str], output: Path, settings: Settings, runtime: Runtime
+) -> TrainResult:
+    """The caller holds the output's lock."""
+    learner, validation = settings.group(LearnerOptions), settings.group(ValidationOptions)
+    init_path = settings.group(StartOptions).init_model
+    check_names(learner, validation)
+    check_file_output(output)
+    check_output(output, [*data, *validation.valid, *([init_path] if init_path else [])])
+    init = load_model(init_path) if init_path else None
+    interim = _InterimStores(output, settings.group(TextOptions), runtime)
+    try:
+        with ExitStack() as stores:
+            columns = settings.group(ColumnOptions)
+            if path := store_among(data):
+                store = stores.enter_context(open_store(path))
+                columns = narrowing(store, columns)
+            else:
+                like = init.schema if init else None
+                store = stores.enter_context(interim.training(data, columns, like))
+                columns = ColumnOptions(max_bin=columns.max_bin)
+            valid = None
+            if validation.valid:
+                like = Schema(choose_schema(store.schema, columns).features, store.schema.roles)
+                if init:
+                    like = Schema(init.columns_in(like, store.path), like.roles)
+                valid = stores.enter_context(interim.validation(validation.valid, like))
+            result = train_model(store, valid, columns, learner, validation, runtime, output, init)
+    except OotrainError as error:
+        if not isinstance(error, TryAgain):
+            interim.remove_if_small()
+        raise
+    interim.remove()
+    return result
+
+
+def check_names(learner: LearnerOptions, validation: ValidationOptions) -> None:
+    """Catch a misspelt name before hours are spent on converting."""
+    if learner.objective is not None:
+        objective_kind(learner.objective)
+    for name in validation.metric:
+        metric_class(name)
+
+
+@dataclass(frozen=True)
+class _InterimStores:
+    """Stores made from tables for one output. They outlive an interruption, and go on success."""
+
+    output: Path
+    text: TextOptions
+    runtime: Runtime
+
+    def training(self, tables: Sequence[str], columns: ColumnOptions, like: Schema | None) -> Store:
+        if like:
+            label = columns.label or like.roles["label"].name
+            columns = replace(columns, label=label, max_bin=None)
+        if columns.label is None:
+            raise UsageError("Training from tables needs --label, the column to predict.")
+        return self._convert(tables, self._path("train"), columns, like)
+
+    def validation(self, data: Sequence[str], like: Schema) -> Store:
+        if path := store_among(data):
+            return open_store(path)
+        label = like.roles.get("label")
+        columns = ColumnOptions(label=label.name if label else None)
+        return self._convert(data, self._path("valid"), columns, like)
+
+    def remove(self) -> None:
+        for path in self._paths():
+            commit.remove_store(path)
+
+    def remove_if_small(self) -> None:
+        paths = [*self._paths(), *map(commit.staging_folder, self._paths())]
+        if sum(map(size_of, paths)) < _WORTH_KEEPING_BYTES:
+            self.remove()
+        else:
+            kept = " and ".join(str(path) for path in paths if path.exists())
+            self.runtime.progress.note(f"The converted rows stay in {kept} for the next run.")
+
+    def _paths(self) -> list[Path]:
+        return [self._path("train"), self._path("valid")]
+
+    def _path(self, purpose: str) -> Path:
+        if self.runtime.scratch is None:
+            return beside(self.output, f"{purpose}.zarr")
+        owner = hashlib.sha256(os.fsencode(self.output.resolve())).hexdigest()[:16]
+        return self.runtime.scratch / f"ootrain-{owner}.{purpose}.zarr"
+
+    def _convert(
+        self, tables: Sequence[str], path: Path, columns: ColumnOptions, like: Schema | None
+    ) -> Store:
+        from ootrain.convert.converter import convert_tables
+        from ootrain.tables.sources import expand_inputs
+
+        def convert(overwrite: bool) -> int:
+            arguments = tables, path, columns, self.text, self.runtime
+            return convert_tables(*arguments, like=like, overwrite=overwrite).rows
+
+        # The converter keeps a store made from the same files. A pipe cannot be offered twice.
+        has_pipe = any(name == "-" or not Path(name).is_file() for name in expand_inputs(tables))
+        try:
+            rows = convert(overwrite=has_pipe)
+        except StoreExists:
+            commit.remove_store(path)
+            rows = convert(overwrite=False)
+        self.runtime.progress.note(f"Converted {counted(rows, 'row')}.")
+        return open_store(path)

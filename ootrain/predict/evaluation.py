@@ -1,0 +1,64 @@
+"""Exact metrics of a model on labelled rows."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ootrain.errors import OotrainError
+from ootrain.metrics import Scored, make_metric
+from ootrain.model.model import Model
+from ootrain.predict.streams import ScoredSlab, Scoring
+
+_ROW_BYTES = 128  # the labelled rows, and their sorting for the AUC
+
+
+@dataclass(frozen=True)
+class EvaluateResult:
+    rows: int  # that had a label
+    unlabelled_rows: int
+    metrics: dict[str, float]  # NaN where one has no meaning, such as the AUC of one class
+
+
+def evaluate_model(scoring: Scoring, names: Sequence[str], scratch: Path) -> EvaluateResult:
+    model = scoring.model
+    asked = (
+        make_metric(name, model.objective) for name in names or model.objective.default_metrics
+    )
+    metrics = {metric.name: metric for metric in asked}
+    with ExitStack() as stack:
+        tallies = [
+            stack.enter_context(closing(metric.tally(scoring.runtime, scratch)))
+            for metric in metrics.values()
+        ]
+
+        def prepare(part: ScoredSlab) -> tuple[int, int, list[Any]]:
+            scored = _labelled(model, part)
+            return part.slab.rows, len(scored.labels), [tally.prepare(scored) for tally in tallies]
+
+        rows = labelled_rows = 0
+        parts = stack.enter_context(closing(scoring.map(prepare, _ROW_BYTES, ("label", "weight"))))
+        for count, labelled_count, prepared in parts:
+            rows, labelled_rows = rows + count, labelled_rows + labelled_count
+            for tally, share in zip(tallies, prepared, strict=True):
+                tally.add(share)
+        if not labelled_rows:
+            raise OotrainError(
+                f"No row of {', '.join(scoring.inputs[:3])} has a label in "
+                f"{model.schema.roles['label'].name!r}, so there is nothing to evaluate. "
+                "For scores alone, use `ootrain predict`."
+            )
+        values = {name: tally.finish() for name, tally in zip(metrics, tallies, strict=True)}
+    return EvaluateResult(labelled_rows, rows - labelled_rows, values)
+
+
+def _labelled(model: Model, part: ScoredSlab) -> Scored:
+    slab = part.slab
+    targets = model.targets(slab.roles["label"][: slab.rows], slab.schema.roles["label"])
+    blank = np.isnan(targets)
+    chosen = ~blank if blank.any() else slice(None)
+    weights = slab.roles["weight"][: slab.rows][chosen] if "weight" in slab.roles else None
+    return Scored(part.raw[:, chosen], targets[chosen], weights)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ootrain.kernels.losses import add_logarithms
 from ootrain.kernels.partition import LANES, add_large_tree
-from ootrain.kernels.structs import TILE_ROWS
 from ootrain.kernels.scoring import BLOCK_ROWS, add_small_trees
+from ootrain.kernels.structs import TILE_ROWS
 from ootrain.model.model import Model
 from ootrain.model.tree import Tree
 from ootrain.schema import Schema

@@ -13,8 +13,8 @@ import numpy as np
 from ootrain.kernels import waves
 from ootrain.kernels.histograms import AHEAD_ROWS, BATCH_ROWS, accumulate
 from ootrain.kernels.partition import LANES, SET_WORDS, partition, write_sets
-from ootrain.kernels.structs import EXPANSION, NODE, NONE, RULES, SPLIT, TASK, TILE_ROWS
 from ootrain.kernels.splits import search
+from ootrain.kernels.structs import EXPANSION, NODE, NONE, RULES, SPLIT, TASK, TILE_ROWS
 from ootrain.model.tree import TREE_LEAF, TREE_SPLIT, Tree
 from ootrain.options import LearnerOptions
 from ootrain.runtime import Runtime

@@ -166,7 +166,7 @@ class _Conversion:
 
     def _commit(self, state: State, choice: Choice, records: list[history.Record]) -> Manifest:
         base, rows, tally, unique = self._base, state.rows, state.tally, state.unique
-        settings = {
+        settings: dict[str, Any] = {
             "recipe": self._recipe,
             "max_bin": choice.max_bin,
             "max_categories": choice.max_categories,
@@ -198,7 +198,7 @@ def _options_of_append(
     stored = {feature.name: feature for feature in base.schema.features}
     if like and not all(f.name in stored and stored[f.name].extends(f) for f in like.features):
         raise UsageError("The store's bins are not those of --like. Append without it.")
-    return replace(columns, **settled | {"max_bin": None})
+    return replace(columns, **settled)
 
 
 def _drift(before: Schema, known: Tally, state: State) -> list[Drift]:
@@ -209,6 +209,6 @@ def _drift(before: Schema, known: Tally, state: State) -> list[Drift]:
             if added or new.unkept[at]:
                 found.append(Drift(column.name, new_levels=added, rows_unkept=int(new.unkept[at])))
         elif new.outside[at]:
-            ranges = ((float(each.least[at]), float(each.greatest[at])) for each in (known, new))
-            found.append(Drift(column.name, int(new.outside[at]), *ranges))
+            was, now = ((float(each.least[at]), float(each.greatest[at])) for each in (known, new))
+            found.append(Drift(column.name, int(new.outside[at]), was, now))
     return found

@@ -9,6 +9,7 @@ from ootrain.schema import Column
 from ootrain.slab import Slab
 
 _DOMINANT_SHARE = 0.25
+_RUN_ROWS = 1024
 _HUGE = 1e38  # parts the infinities from all else, and still fits a float32
 
 
@@ -86,24 +87,25 @@ class Binner:
         self._cell_codes = np.zeros((len(features), CELLS), np.uint16)
         padded, start = [], 0
         for position, feature in enumerate(features):
-            span = self._lay_grid(position, feature.edges) if len(feature.edges) else 1
-            self._searches[position] = start, span // 2
-            padded += [feature.edges, np.full(span, np.inf)]
-            start += len(feature.edges) + span
+            steps = self._lay_grid(position, feature.edges) if len(feature.edges) else 0
+            self._searches[position] = start, steps
+            padded += [feature.edges, np.full(2**steps, np.inf)]
+            start += len(feature.edges) + 2**steps
         self._edges = np.concatenate([np.empty(0), *padded])
 
     def write(self, matrix: np.ndarray, features: np.ndarray, slab: Slab, row: int) -> np.ndarray:
-        """Bin `matrix[feature, row]` into `slab`. Returns each one's blanks, least and greatest."""
+        """Bin `matrix[feature, row]` into `slab`. Returns the count of blanks in each."""
         assert row + matrix.shape[1] <= slab.capacity
-        code_bytes, seen = slab.code_bytes[features], np.empty((len(features), 3))
+        code_bytes, blanks = slab.code_bytes[features], np.empty(len(features), np.int64)
         starts = slab.offsets[features] + row * code_bytes
         tables = self._grids, self._searches, self._cell_codes, self._edges
         matrix = np.require(matrix, np.float64, ["C", "W"])
-        bin_numbers(matrix, features, *tables, slab.buffer, starts, code_bytes, seen)
-        return seen
+        below = np.empty(_RUN_ROWS, np.int32)
+        bin_numbers(matrix, features, *tables, slab.buffer, starts, code_bytes, below, blanks)
+        return blanks
 
     def _lay_grid(self, position: int, edges: np.ndarray) -> int:
-        """Returns the power of two that is more than the edges in any one cell."""
+        """Returns the steps that bisecting the fullest cell takes."""
         inner = edges[1:-1] if len(edges) > 3 else edges  # the outermost may be huge
         with np.errstate(all="ignore"):
             scale = (CELLS - 3) / (inner[-1] - inner[0])
@@ -113,4 +115,4 @@ class Binner:
         in_cell = np.bincount(cells, minlength=CELLS)
         self._grids[position] = origin, scale
         self._cell_codes[position] = np.cumsum(in_cell) - in_cell
-        return 1 << int(in_cell.max()).bit_length()
+        return int(in_cell.max()).bit_length()

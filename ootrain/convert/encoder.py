@@ -23,10 +23,7 @@ from ootrain.tables.names import listed
 from ootrain.tables.spellings import to_keys
 from ootrain.tables.values import Conventions
 
-_TENSOR_TYPES = frozenset(
-    pa.from_numpy_dtype(np.dtype(code)).id
-    for code in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]
-)
+_TENSOR_TYPES = frozenset(pa.from_numpy_dtype(np.dtype(code)).id for code in "bhiqBHIQfd")
 
 
 def columns_of(schema: Schema) -> list[Column]:
@@ -100,6 +97,10 @@ class Encoder:
         roles = dict(zip(self._roles, columns[self._feature_count :], strict=True))
         return Schema(tuple(columns[: self._feature_count]), roles)
 
+    def compile_kernels(self, slab: Slab) -> None:
+        """For a caller that times `fill`."""
+        self._binner.write(np.empty((0, 0)), np.empty(0, np.int64), slab, 0)
+
     def fill(self, slab: Slab, jobs: Iterable[Job], first_row: int, ahead: int) -> None:
         """Run `jobs` into `slab`, whose row 0 stands for the table's `first_row`."""
         for outcome in self._runtime.ordered(partial(self._run, slab, first_row), jobs, ahead):
@@ -151,9 +152,7 @@ class Encoder:
             found = role_values(role, column, array, spelt)
             slab.roles[role][row : row + len(array)] = found
             blanks = np.count_nonzero(found != found)
-            if blanks < len(found):
-                outcome.tally.see(position, 0, np.fmin.reduce(found), np.fmax.reduce(found))
-            outcome.tally.missing[position] += blanks
+            outcome.tally.see(position, blanks, np.fmin.reduce(found), np.fmax.reduce(found))
 
     def _encode_levels(
         self, cells: Cells, array: pa.Array, position: int, slab: Slab, row: int, outcome: _Outcome
@@ -191,7 +190,8 @@ class Encoder:
     def _bin(
         self, matrix: np.ndarray, features: np.ndarray, slab: Slab, row: int, tally: Tally
     ) -> None:
-        blanks, least, greatest = self._binner.write(matrix, features, slab, row).T
+        blanks = self._binner.write(matrix, features, slab, row)
+        least, greatest = np.fmin.reduce(matrix, axis=1), np.fmax.reduce(matrix, axis=1)
         tally.see(features, blanks, least, greatest)
         if self.known_range:
             low, high = self.known_range.least[features], self.known_range.greatest[features]

@@ -49,7 +49,7 @@ class _Census:
 
     @property
     def starts_with_numbers(self) -> bool:
-        return np.count_nonzero(self.first_numbers < self.first_other) >= _LEADING_ROWS
+        return len(self.first_numbers[self.first_numbers < self.first_other]) >= _LEADING_ROWS
 
 
 class MixedTypes(Exception):
@@ -122,8 +122,8 @@ def _count(census: _Census, chunk: Chunk, conventions: Conventions) -> None:
     blank = len(names) - 1
     of_rows = np.append(kinds, blank)[arrays.filled(encoded.indices, np.int32, -1)]
     for number, name in enumerate(names[:blank]):
-        census.rows[name] += np.count_nonzero(of_rows == number)
-        census.spellings[name] += np.count_nonzero(kinds == number)
+        census.rows[name] += int(np.count_nonzero(of_rows == number))
+        census.spellings[name] += int(np.count_nonzero(kinds == number))
     numbers = np.concatenate([census.first_numbers, chunk.picks[of_rows == 0]])
     census.first_numbers = np.sort(numbers)[:_LEADING_ROWS]
     others = chunk.picks[(of_rows != 0) & (of_rows != blank)]

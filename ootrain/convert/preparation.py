@@ -1,5 +1,6 @@
 """All that comes before encoding: from headers and options to a schema."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from ootrain.convert import memory
 from ootrain.convert.choice import Choice
 from ootrain.convert.describe import describe
 from ootrain.convert.encoder import columns_of, parser_types
-from ootrain.convert.survey import Survey, Surveyor
+from ootrain.convert.survey import Survey, draw_sample
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.slab import Slab
@@ -46,7 +47,7 @@ def examine(
     choice: Choice,
     conventions: Conventions,
     runtime: Runtime,
-    surveyor: type[Surveyor] = Surveyor,
+    draw: Callable[[Table, memory.Allowance, Runtime, Spill], Survey] = draw_sample,
 ) -> Findings | None:
     """Survey the table and describe its columns. None if it has no rows."""
     with memory.reading_scope(runtime):
@@ -55,7 +56,7 @@ def examine(
         types = dict.fromkeys(choice.names, UNTYPED)
         allowance = memory.allow(table, types, choice.features, runtime)
         with closing(Spill(runtime.scratch, sample_bytes)) as spill:
-            survey: Survey = surveyor(table, allowance, runtime, spill).survey()
+            survey = draw(table, allowance, runtime, spill)
             if not survey.rows:
                 return None
             found = describe(survey, choice, conventions, runtime, allowance.request.threads)

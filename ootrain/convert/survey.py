@@ -35,7 +35,11 @@ class _Candidates:
     load: Held
 
 
-class Surveyor:
+def draw_sample(table: Table, allowance: Allowance, runtime: Runtime, spill: Spill) -> Survey:
+    return _Surveyor(table, allowance, runtime, spill).survey()
+
+
+class _Surveyor:
     def __init__(self, table: Table, allowance: Allowance, runtime: Runtime, spill: Spill) -> None:
         self._table, self._allowance, self._runtime, self._spill = table, allowance, runtime, spill
         self._request = allowance.request

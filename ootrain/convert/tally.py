@@ -36,9 +36,9 @@ class Tally:
         )
 
     def see(self, positions: Any, blanks: Any, least: Any, greatest: Any) -> None:
-        self.missing[positions] += np.asarray(blanks, np.int64)
-        self.least[positions] = np.minimum(self.least[positions], least)
-        self.greatest[positions] = np.maximum(self.greatest[positions], greatest)
+        self.missing[positions] += blanks
+        self.least[positions] = np.fmin(self.least[positions], least)
+        self.greatest[positions] = np.fmax(self.greatest[positions], greatest)
 
     def statistics(
         self, columns: Sequence[Column], rows: int, unique: Collection[str]

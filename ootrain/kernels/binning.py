@@ -6,7 +6,6 @@ from ootrain.kernels.jit import kernel
 
 CELLS = 1024
 _LAST_CELL = float(CELLS - 1)
-_ONE = np.uint64(1)
 
 
 @kernel
@@ -59,38 +58,42 @@ def bin_numbers(
     buffer: np.ndarray,
     starts: np.ndarray,
     code_bytes: np.ndarray,
-    seen: np.ndarray,
+    below: np.ndarray,
+    blanks: np.ndarray,
 ) -> None:
     """Write the codes of `matrix[i]`, which is `features[i]`, to `buffer` from `starts[i]` on.
 
     A feature's grid (origin, scale) puts a value in a cell, and `cell_codes` counts the edges in
-    earlier cells. Its search (first edge, first step) bisects the few edges that share the cell;
-    they are padded with inf. `seen[i]` gets the blanks, the least value and the greatest.
+    earlier cells. Its search (first edge, steps) bisects the few edges that share the cell; they
+    are padded with inf. `below` is scratch for a run of rows: each stage is a loop of its own over
+    that run, because one fused loop compiles to branches that cannot be predicted.
     """
     for column in range(len(features)):
         feature = features[column]
         origin, scale = grids[feature, 0], grids[feature, 1]
-        edges, first_step = all_edges[searches[feature, 0] :], np.uint64(searches[feature, 1])
-        values, cells, codes = matrix[column], cell_codes[feature], buffer[starts[column] :]
-        wide = code_bytes[column] == 2
-        present, least, greatest = np.uint64(0), np.inf, -np.inf
-        for row in range(len(values)):
-            value = values[row]
-            cell = (value - origin) * scale
-            cell = cell if cell > 0.0 else 0.0
-            cell = cell if cell < _LAST_CELL else _LAST_CELL
-            code, step = np.uint64(cells[np.uint64(np.int64(cell))]), first_step
-            while step:
-                code += step * np.uint64(edges[code + step - _ONE] < value)
-                step >>= _ONE
-            known = np.uint64(value == value)
-            code += known  # NaN is in the first cell and above no edge, so it stays at 0
-            present += known
-            least = value if value < least else least
-            greatest = value if value > greatest else greatest
-            if wide:
-                codes[2 * row], codes[2 * row + 1] = code, code >> np.uint64(8)
+        edges, cells = all_edges[searches[feature, 0] :], cell_codes[feature]
+        missing = 0
+        for start in range(0, matrix.shape[1], len(below)):
+            values = matrix[column, start : start + len(below)]
+            for row in range(len(values)):
+                cell = (values[row] - origin) * scale
+                cell = cell if cell > 0.0 else 0.0
+                below[row] = np.int32(cell if cell < _LAST_CELL else _LAST_CELL)
+            for row in range(len(values)):
+                below[row] = cells[np.uint32(below[row])]
+            for shift in range(searches[feature, 1] - 1, -1, -1):
+                probes = edges[(1 << shift) - 1 :]
+                for row in range(len(values)):
+                    below[row] += np.int32(probes[np.uint32(below[row])] < values[row]) << shift
+            # NaN is in the first cell and above no edge, so its code stays at 0.
+            for row in range(len(values)):
+                below[row] += values[row] == values[row]
+                missing += values[row] != values[row]
+            codes = buffer[starts[column] + start * code_bytes[column] :]
+            if code_bytes[column] == 1:
+                for row in range(len(values)):
+                    codes[row] = below[row]
             else:
-                codes[row] = code
-        seen[column, 0] = len(values) - np.int64(present)
-        seen[column, 1], seen[column, 2] = least, greatest
+                for row in range(len(values)):
+                    codes[2 * row], codes[2 * row + 1] = below[row], below[row] >> 8
+        blanks[column] = missing

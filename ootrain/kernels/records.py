@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 from ootrain.kernels.jit import kernel
+
+intrinsic: Any = extending.intrinsic  # its stub takes the typing context for an argument
 
 WORD_BYTES = 64  # the scan reads this far past the end of the text
 WELL_FORMED, WRONG_FIELD_COUNT, TEXT_AFTER_QUOTE = 0, 1, 2

@@ -43,8 +43,8 @@ def spelling_keys(
         plain = at == stop and 0 < at - first <= _MOST_DIGITS
         if not plain or (text[first] == _ZERO and stop - start > 1):
             key = BLANK_KEY
-            for at in range(start, stop):
-                key = (key ^ np.uint64(text[np.uint64(at)])) * _FNV_PRIME
+            for byte in text[start:stop]:
+                key = (key ^ np.uint64(byte)) * _FNV_PRIME
         elif first > start:
             key = np.uint64(0) - key
         keys[row], spans[row, 0], spans[row, 1] = key, start, stop

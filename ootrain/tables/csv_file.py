@@ -56,7 +56,7 @@ class CsvFile:
         self.names = head.dialect.names
         self.rows: int | None = None  # known once the file has been read to its end
         self.empty_rows = 0
-        self.read_bytes = 0  # of the file as it is on the disk
+        self.read_rows = self.read_bytes = 0  # so far; bytes as they are on the disk
         self._text = text
         # (row, offset in the text, line) now and then, where a later reading can start.
         self._landmarks = [(0, head.size_bytes, head.line_count + 1)]
@@ -95,10 +95,10 @@ class CsvFile:
             while not ended:
                 with reading_text(self.source, line - 1):
                     text, size, ended = _extended(rest, stream, max(block_bytes, len(rest)))
-                self.read_bytes = file.tell()
                 whole = size if ended else _after_last_break(text, size)
                 records, used, line = self._scan(text, whole, line, keep_empty)
                 rest, offset, row = text[used:size], offset + used, row + len(records)
+                self.read_rows, self.read_bytes = row, file.tell()
                 self._check_unfinished(rest, line, ended)
                 if not ended and offset >= self._landmarks[-1][1] + LANDMARK_BYTES:
                     self._landmarks.append((row, offset, line))
@@ -154,7 +154,8 @@ def _advance(stream: pa.NativeFile, offset: int) -> None:
 
 def _extended(rest: np.ndarray, stream: pa.NativeFile, more: int) -> tuple[np.ndarray, int, bool]:
     """`rest` and the next bytes, their size, and whether the file ended: always with a break."""
-    text = np.empty(len(rest) + more + 1 + scan.WORD_BYTES, np.uint8)
+    # From Arrow's allocator, which reuses pages where NumPy's would fault in new ones.
+    text = np.frombuffer(pa.allocate_buffer(len(rest) + more + 1 + scan.WORD_BYTES), np.uint8)
     text[: len(rest)] = rest
     size = len(rest) + stream.readinto(text[len(rest) : len(rest) + more])
     ended = size < len(rest) + more

@@ -4,9 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +13,7 @@ from ootrain.atomic import atomic_output
 from ootrain.errors import OotrainError, UsageError
 from ootrain.tables import arrays
 
-Rows = pa.RecordBatch | pa.Table
+Rows: TypeAlias = pa.RecordBatch | pa.Table
 _CSV_BATCH_ROWS = 16384
 
 
@@ -59,13 +58,13 @@ def _csv_writer(file: BinaryIO, schema: pa.Schema) -> Callable[[Rows], None]:
     return write
 
 
-def _csv_lines(columns: list[pa.Array]) -> np.ndarray:
+def _csv_lines(columns: list[pa.Array]) -> memoryview:
     """Arrow's own writer quotes all text or none, and `007` should come out as it went in."""
     empty, comma, line_feed = arrays.from_strings(["", ",", "\n"])
     fields = [_csv_fields(column) for column in columns]
     rows = pc.binary_join_element_wise(*fields, comma, null_handling="replace")
     offsets, text = arrays.text_buffers(pc.binary_join_element_wise(rows, empty, line_feed))
-    return text[offsets[0] : offsets[-1]]
+    return text[offsets[0] : offsets[-1]].data
 
 
 def _csv_fields(column: pa.Array) -> pa.Array:

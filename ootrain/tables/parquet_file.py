@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,10 @@ _MOST_REREADS = 3
 class ParquetFile:
     """Holds no footer between readings, since there may be thousands of files."""
 
+    names: tuple[str, ...]
+    types: dict[str, pa.DataType]
+    leaves: dict[str, list[int]]  # Parquet's own column numbers under each name
+
     def __init__(self, source: Source, earlier: "ParquetFile | None" = None) -> None:
         self.source = source
         with self.reading():
@@ -41,10 +46,10 @@ class ParquetFile:
             self.schema: pa.Schema = reader.schema_arrow.remove_metadata()
             if earlier and earlier.schema.equals(self.schema):
                 self.schema, self.names = earlier.schema, earlier.names
-                self.leaves: dict[str, list[int]] = earlier.leaves
-                self.types: dict[str, pa.DataType] = earlier.types
+                self.leaves = earlier.leaves
+                self.types = earlier.types
                 return
-            self.names: tuple[str, ...] = tuple(self.schema.names)
+            self.names = tuple(self.schema.names)
             self.types = dict(zip(self.names, self.schema.types, strict=True))
             self.leaves = {}
             for leaf, path in enumerate(reader.column_paths):
@@ -92,6 +97,12 @@ class ParquetFile:
                 f"{self.source.name} cannot be read as Parquet: {str(error).strip()[:300]} "
                 "If it is cut short or damaged, fetch or write it again."
             ) from None
+
+    def row_group_starts(self) -> list[int]:
+        with self.reading():
+            metadata = self.open().metadata
+        sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        return [start for start in accumulate(sizes, initial=0) if start < self.rows]
 
     def list_length(self, name: str) -> int:
         """The length of the first list in a column, which the others must have too."""

@@ -79,6 +79,8 @@ def declared_type(kind: pa.DataType) -> ValueType | None:
 
 
 def as_string(array: pa.Array) -> pa.Array:
+    if array.type == UNTYPED and arrays.text_buffers(array)[1].max(initial=0) < 128:
+        return array.view(pa.string())  # Arrow would check the values one by one
     return cast_or_blame(array, pa.string(), f"which is not UTF-8 text. {ENCODING_ADVICE}")
 
 

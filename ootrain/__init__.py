@@ -31,7 +31,7 @@ __all__ = [
 
 
 class _Package(ModuleType):
-    """Loads the functions on first use, and keeps subpackages of the same names from hiding them."""
+    """Loads the functions on first use, and lets no subpackage of the same name hide one."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in __all__:

@@ -13,7 +13,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ootrain.api.guards import check_output, running
+from ootrain.api.guards import check_output, refusing_to_stall, running
 from ootrain.atomic import check_file_output, output_lock
 from ootrain.options import (
     ColumnOptions,
@@ -43,7 +43,7 @@ def convert(
     """Convert files, folders or globs of CSV and Parquet into the store `output`."""
     from ootrain.api.stores import schema_of
     from ootrain.convert.converter import convert_tables
-    from ootrain.store.commit import discard_staged
+    from ootrain.store.commit import checkpoint_file, discard_staged
 
     settings, path = Settings("convert", options), Path(output)
     how, tables = settings.group(ConvertOptions), as_paths(inputs)
@@ -52,7 +52,8 @@ def convert(
         check_output(path, [how.like] if how.like and not how.append else [])
         like = schema_of(how.like) if how.like else None
         modes = {"append": how.append, "overwrite": how.overwrite}
-        result = convert_tables(tables, path, columns, text, runtime, like=like, **modes)
+        with refusing_to_stall(path, [checkpoint_file(path)], runtime):
+            result = convert_tables(tables, path, columns, text, runtime, like=like, **modes)
         discard_staged(path)  # of a run that was killed just after it committed
         return result
 

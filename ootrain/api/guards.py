@@ -1,12 +1,15 @@
 """What every function does before its real work."""
 
+import hashlib
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ootrain.atomic import refuse_overlap
-from ootrain.errors import UsageError
+from ootrain.atomic import beside, refuse_overlap
+from ootrain.errors import OotrainError, TryAgain, UsageError
+from ootrain.kernels.notice import compile_listeners
 from ootrain.machine import make_runtime
 from ootrain.options import RunOptions, StopOptions
 from ootrain.progress import Progress
@@ -34,6 +37,33 @@ def running(
             yield runtime
     finally:
         runtime.scratch = given
+
+
+@contextmanager
+def refusing_to_stall(output: Path, saved: Sequence[Path], runtime: Runtime) -> Iterator[None]:
+    """Fail when the time limit stops a second run in a row with the same work `saved`.
+
+    Otherwise a script that reruns on status 75 would go on for ever. Compiling counts as work.
+    """
+    marker, compiled = beside(output, "stopped"), threading.Event()
+    earlier = marker.read_bytes() if marker.exists() else None
+    marker.unlink(missing_ok=True)
+    compile_listeners.append(compiled.set)
+    try:
+        yield
+    except TryAgain:
+        if not runtime.is_past_deadline():
+            raise
+        state = b"".join(hashlib.sha256(f.read_bytes()).digest() for f in saved if f.exists())
+        if state == earlier and not compiled.is_set():
+            raise OotrainError(
+                f"--time-limit is too short to make progress on {output}: this run saved nothing "
+                "more than the last. Raise it."
+            ) from None
+        marker.write_bytes(state)
+        raise
+    finally:
+        compile_listeners.remove(compiled.set)
 
 
 def check_output(output: Path, inputs: Sequence[str | os.PathLike[str]]) -> None:

@@ -23,8 +23,8 @@ def schema_of(path: Path) -> Schema:
 def narrowing(store: Store, columns: ColumnOptions) -> ColumnOptions:
     """The options that training applies itself. Any other must be as the store was made."""
     settings, roles = store.manifest.settings, store.schema.roles
-    fixed = dict.fromkeys(ROLE_DTYPES) | {role: column.name for role, column in roles.items()}
-    for name, value in {**fixed, "max_categories": settings["max_categories"]}.items():
+    fixed = [(role, roles[role].name if role in roles else None) for role in ROLE_DTYPES]
+    for name, value in [*fixed, ("max_categories", settings["max_categories"])]:
         if getattr(columns, name) not in (None, value):
             made = f"without {flag(name)}" if value is None else f"with {flag(name)} {value}"
             raise _unchangeable(store, f"was made {made}", name)

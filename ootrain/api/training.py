@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ootrain.api.guards import check_output
+from ootrain.api.guards import check_output, refusing_to_stall
 from ootrain.api.stores import narrowing
 from ootrain.atomic import beside, check_file_output
-from ootrain.errors import OotrainError, TryAgain, UsageError
+from ootrain.errors import TryAgain, UsageError
 from ootrain.metrics import metric_class
 from ootrain.model.file import load_model
 from ootrain.objectives import objective_kind
@@ -25,13 +25,15 @@ from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.settings import Settings
 from ootrain.store import commit
+from ootrain.store.layout import MANIFEST_NAME
 from ootrain.store.reader import Store, open_store, size_of, store_among
 from ootrain.store.writer import StoreExists
+from ootrain.train.checkpoint import Checkpoint
 from ootrain.train.choices import choose_schema
 from ootrain.train.trainer import TrainResult, train_model
 from ootrain.units import counted
 
-# After a mistake in the options, a smaller store is quicker to make again than to remember.
+# After a failure, a smaller store is quicker to make again than to remember.
 _WORTH_KEEPING_BYTES = 100_000_000
 
 
@@ -46,29 +48,20 @@ def train_from(
     check_output(output, [*data, *validation.valid, *([init_path] if init_path else [])])
     init = load_model(init_path) if init_path else None
     interim = _InterimStores(output, settings.group(TextOptions), runtime)
-    try:
-        with ExitStack() as stores:
-            columns = settings.group(ColumnOptions)
-            if path := store_among(data):
-                store = stores.enter_context(open_store(path))
-                columns = narrowing(store, columns)
-            else:
-                like = init.schema if init else None
-                store = stores.enter_context(interim.training(data, columns, like))
-                columns = ColumnOptions(max_bin=columns.max_bin)
-            valid = None
-            if validation.valid:
-                like = Schema(choose_schema(store.schema, columns).features, store.schema.roles)
-                if init:
-                    like = Schema(init.columns_in(like, store.path), like.roles)
-                valid = stores.enter_context(interim.validation(validation.valid, like))
-            result = train_model(store, valid, columns, learner, validation, runtime, output, init)
-    except OotrainError as error:
-        if not isinstance(error, TryAgain):
-            interim.remove_if_small()
-        raise
-    interim.remove()
-    return result
+    saved = [Checkpoint(output, key="").path, *interim.saved_work()]
+    with interim, refusing_to_stall(output, saved, runtime), ExitStack() as stores:
+        columns, valid = settings.group(ColumnOptions), None
+        if path := store_among(data):
+            store = stores.enter_context(open_store(path))
+            columns = narrowing(store, columns)
+        else:
+            store = stores.enter_context(interim.training(data, columns, init and init.schema))
+            columns = ColumnOptions(max_bin=columns.max_bin)
+        if validation.valid:
+            like = choose_schema(store.schema, columns)
+            like = Schema(init.columns_in(like, store.path), like.roles) if init else like
+            valid = stores.enter_context(interim.validation(validation.valid, like))
+        return train_model(store, valid, columns, learner, validation, runtime, output, init)
 
 
 def check_names(learner: LearnerOptions, validation: ValidationOptions) -> None:
@@ -87,6 +80,20 @@ class _InterimStores:
     text: TextOptions
     runtime: Runtime
 
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, TryAgain | KeyboardInterrupt):
+            return
+        folders = [*self._paths(), *map(commit.staging_folder, self._paths())]
+        if error and sum(map(size_of, folders)) >= _WORTH_KEEPING_BYTES:
+            kept = " and ".join(str(folder) for folder in folders if folder.exists())
+            self.runtime.progress.note(f"The converted rows stay in {kept} for the next run.")
+        else:
+            for path in self._paths():
+                commit.remove_store(path)
+
     def training(self, tables: Sequence[str], columns: ColumnOptions, like: Schema | None) -> Store:
         if like:
             label = columns.label or like.roles["label"].name
@@ -102,17 +109,9 @@ class _InterimStores:
         columns = ColumnOptions(label=label.name if label else None)
         return self._convert(data, self._path("valid"), columns, like)
 
-    def remove(self) -> None:
-        for path in self._paths():
-            commit.remove_store(path)
-
-    def remove_if_small(self) -> None:
-        paths = [*self._paths(), *map(commit.staging_folder, self._paths())]
-        if sum(map(size_of, paths)) < _WORTH_KEEPING_BYTES:
-            self.remove()
-        else:
-            kept = " and ".join(str(path) for path in paths if path.exists())
-            self.runtime.progress.note(f"The converted rows stay in {kept} for the next run.")
+    def saved_work(self) -> list[Path]:
+        paths = self._paths()
+        return [*map(commit.checkpoint_file, paths), *(path / MANIFEST_NAME for path in paths)]
 
     def _paths(self) -> list[Path]:
         return [self._path("train"), self._path("valid")]

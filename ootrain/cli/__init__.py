@@ -1,12 +1,14 @@
 """The command line: parse, call, print. Importing it loads nothing heavy, so help is quick."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 import click
 
-from ootrain.cli import convert, evaluate, inspect, plan, predict, process, train, verify
 from ootrain.cli.failures import exit_status
+from ootrain.cli.process import leave, prepare
+from ootrain.options import COMMAND_OPTIONS
 
 
 class _InGivenOrder(click.Group):
@@ -17,7 +19,7 @@ class _InGivenOrder(click.Group):
 @click.group(
     "ootrain",
     cls=_InGivenOrder,
-    commands=[m.command for m in (convert, train, predict, evaluate, inspect, verify, plan)],
+    commands=[import_module(f"ootrain.cli.{name}").command for name in COMMAND_OPTIONS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="ootrain", message="ootrain %(version)s")
@@ -40,5 +42,5 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
-    process.prepare()
-    process.leave(run())
+    prepare()
+    leave(run())

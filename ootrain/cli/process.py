@@ -23,7 +23,6 @@ _GRACE_SECONDS = 15
 def prepare() -> None:
     """Call before numpy and pyarrow load."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each thread reserves tens of MB, and we use none
-    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # the others reserve and keep far more
     # Pyarrow imports pandas whenever it can, which costs 0.2 s and 40 MB.
     sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     gc.set_threshold(50_000)  # imports make many objects and little garbage

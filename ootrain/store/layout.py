@@ -29,7 +29,10 @@ _SLAB_BYTES = 2**24
 # A shard is mapped whole, so this bounds what reading adds to each thread's resident memory.
 SHARD_BYTES = 2**22
 
-_FEATURE_ARRAYS = {"numbers": np.dtype(np.uint8), "categories": np.dtype(np.uint16)}
+_FEATURE_ARRAYS: dict[str, np.dtype[Any]] = {
+    "numbers": np.dtype(np.uint8),
+    "categories": np.dtype(np.uint16),
+}
 ARRAY_METADATA_NAMES = {name: f"{name}/zarr.json" for name in (*_FEATURE_ARRAYS, *ROLE_DTYPES)}
 
 

@@ -1,4 +1,4 @@
-"""Where everything lies in a store. All of it follows from the schema and the row count.
+"""Where everything lies in a store. All of it follows from the schema and three numbers.
 
     zarr.json             the Zarr v3 group, with the manifest as an attribute; committed last
     numbers/              uint8  [feature, row]: numeric features of up to 256 codes
@@ -73,19 +73,24 @@ class Block:
 
 
 class Layout:
-    def __init__(self, schema: Schema, slab_rows: int) -> None:
+    def __init__(self, schema: Schema, slab_rows: int, shard_bytes: int) -> None:
         self.schema = schema
         self.slab_rows = slab_rows
+        self.shard_bytes = shard_bytes
         self.blocks = [block for name in _FEATURE_ARRAYS for block in self._feature_blocks(name)]
         self.blocks += [Block(role, None, 1, ()) for role in sorted(schema.roles)]
         self.arrays = list(dict.fromkeys(block.array for block in self.blocks))
+
+    @classmethod
+    def for_new_store(cls, schema: Schema) -> "Layout":
+        return cls(schema, choose_slab_rows(schema), SHARD_BYTES)
 
     def _feature_blocks(self, array: str) -> list[Block]:
         dtype = _FEATURE_ARRAYS[array]
         members = [i for i, column in enumerate(self.schema.features) if column.code_dtype == dtype]
         if not members:
             return []
-        most = max(SHARD_BYTES // (self.slab_rows * dtype.itemsize), 1)
+        most = max(self.shard_bytes // (self.slab_rows * dtype.itemsize), 1)
         block_count = -(-len(members) // most)
         slots = -(-len(members) // block_count)
         return [

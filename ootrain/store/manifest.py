@@ -79,6 +79,7 @@ class Manifest:
     schema: Schema
     rows: int
     slab_rows: int
+    shard_bytes: int  # the most that a shard holds before compression, unless it is one chunk
     # For each slab, the digests of its shards in the order of the layout's blocks, in hex.
     digests: tuple[str, ...]
     label: LabelSummary
@@ -92,6 +93,7 @@ class Manifest:
         content = {
             "rows": self.rows,
             "slab_rows": self.slab_rows,
+            "shard_bytes": self.shard_bytes,
             "fingerprint": self.fingerprint,
             "label": self.label.to_json(),
             "settings": self.settings,
@@ -112,6 +114,7 @@ class Manifest:
                 Schema.from_json(content["schema"]),
                 int(content["rows"]),
                 int(content["slab_rows"]),
+                int(content.get("shard_bytes", 2**22)),
                 tuple(bytes.fromhex(digests).hex() for digests in content["digests"]),
                 LabelSummary.from_json(content["label"]),
                 {name: ColumnStatistics(**seen) for name, seen in content["statistics"].items()},

@@ -24,13 +24,13 @@ from ootrain.store.layout import (
     ARRAY_METADATA_NAMES,
     MANIFEST_NAME,
     Layout,
-    choose_slab_rows,
     undo_folder,
 )
 from ootrain.store.manifest import GROUP_START, REMEDY, Manifest
 
 # Links are not followed, and a pipe in a file's place cannot make us wait.
 _OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_SLAB_ROWS = {2**power for power in range(12, 19)}
 _NOT_AS_WRITTEN = {
     errno.ENOENT: "it is missing",
     errno.ENOTDIR: "its folder is not a plain folder",
@@ -159,9 +159,9 @@ class Store:
         self.slab_rows = manifest.slab_rows
         self.fingerprint = manifest.fingerprint
         known_roles = self.schema.roles.keys() <= ROLE_DTYPES.keys()
-        if not known_roles or self.slab_rows != choose_slab_rows(self.schema):
+        if not known_roles or self.slab_rows not in _SLAB_ROWS or self.rows < 1:
             raise self._damage(MANIFEST_NAME, "it describes no valid layout")
-        self.layout = Layout(self.schema, self.slab_rows)
+        self.layout = Layout(self.schema, self.slab_rows, manifest.shard_bytes)
         self.slab_count = self.layout.slab_count(self.rows)
         if len(manifest.digests) != self.slab_count:
             raise self._damage(MANIFEST_NAME, "its shards do not add up to its rows")

@@ -26,7 +26,7 @@ from ootrain.errors import OotrainError
 from ootrain.schema import Schema
 from ootrain.slab import Slab
 from ootrain.store import commit, shard
-from ootrain.store.layout import MANIFEST_NAME, SHARD_BYTES, Block, Layout, choose_slab_rows
+from ootrain.store.layout import MANIFEST_NAME, SHARD_BYTES, Block, Layout
 from ootrain.store.manifest import ColumnStatistics, LabelSummary, Manifest, content_fingerprint
 from ootrain.store.reader import Store, is_store, open_store
 
@@ -93,9 +93,9 @@ class StoreWriter:
 
     def begin(self, schema: Schema) -> None:
         """Fix the layout. Only the level lists of `schema` may change from here on."""
-        self.slab_rows = choose_slab_rows(schema)
+        self._layout = self.base.layout if self.base else Layout.for_new_store(schema)
+        self.slab_rows = self._layout.slab_rows
         self.first_slab = len(self._digests)
-        self._layout = Layout(schema, self.slab_rows)
         if self._resumed:
             self._check_resumed_shards(every_byte=False)
         else:
@@ -157,6 +157,7 @@ class StoreWriter:
             schema=schema,
             rows=rows,
             slab_rows=self.slab_rows,
+            shard_bytes=self._layout.shard_bytes,
             digests=digests,
             label=self._label,
             statistics=dict(statistics),

@@ -1,7 +1,5 @@
 """Small stores made from arrays, without the converter."""
 
-import hashlib
-
 import numpy as np
 
 from ootrain.schema import Column, Schema
@@ -81,11 +79,3 @@ def assert_holds(store, columns, rows):
 def assert_store_holds(path, columns, rows):
     with open_store(path) as store:
         assert_holds(store, columns, rows)
-
-
-def tree_digests(folder):
-    """Every name under `folder`, with a hash of each file."""
-    return {
-        str(path.relative_to(folder)): path.is_file() and hashlib.md5(path.read_bytes()).hexdigest()
-        for path in folder.rglob("*")
-    }

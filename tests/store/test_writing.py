@@ -8,12 +8,12 @@ import pytest
 from ootrain.errors import OotrainError, TryAgain
 from ootrain.store.reader import is_store, open_store
 from ootrain.store.writer import StoreWriter
+from scripts.faults.harness import finish, snapshot, start
 from tests.store.builders import (
     SCHEMA,
     assert_holds,
     assert_store_holds,
     make_columns,
-    tree_digests,
     write_slabs,
     write_store,
 )
@@ -24,7 +24,7 @@ COLUMNS = make_columns(ROWS)
 
 @pytest.fixture
 def undisturbed(tmp_path_factory):
-    return tree_digests(write_store(tmp_path_factory.mktemp("whole") / "s", COLUMNS).parent)
+    return snapshot(write_store(tmp_path_factory.mktemp("whole") / "s", COLUMNS).parent)
 
 
 def leave_checkpoint(path, job="job", **modes):
@@ -37,7 +37,7 @@ def leave_checkpoint(path, job="job", **modes):
 def test_appends_give_the_bytes_of_one_conversion(steps, tmp_path, undisturbed):
     for rows in [*steps, ROWS]:
         write_store(tmp_path / "s", COLUMNS, rows, append=True)
-    assert tree_digests(tmp_path) == undisturbed
+    assert snapshot(tmp_path) == undisturbed
 
 
 def test_an_append_never_opens_the_old_full_slabs(tmp_path):
@@ -78,7 +78,7 @@ def test_a_checkpoint_is_resumed_to_the_same_bytes(earlier_rows, tmp_path, undis
         write_slabs(writer, COLUMNS, ROWS)
         assert writer.first_slab == 2
         writer.commit(SCHEMA, ROWS, {}, [])
-    assert tree_digests(tmp_path) == undisturbed
+    assert snapshot(tmp_path) == undisturbed
 
 
 def test_the_checkpoint_of_another_job_is_dropped(tmp_path):
@@ -103,21 +103,16 @@ def test_only_a_store_is_overwritten_and_only_when_asked(tmp_path):
     path = write_store(tmp_path / "s", COLUMNS, 10)
     with pytest.raises(OotrainError, match="--overwrite"):
         write_store(path, COLUMNS)
-    before = tree_digests(tmp_path)
+    before = snapshot(tmp_path)
     for other in (tmp_path, path / "zarr.json"):
         with pytest.raises(OotrainError, match="not an ootrain store"):
             write_store(other, COLUMNS, overwrite=True)
-    assert tree_digests(tmp_path) == before
+    assert snapshot(tmp_path) == before
     assert_store_holds(write_store(path, COLUMNS, overwrite=True), COLUMNS, ROWS)
 
 
 def die_at_step(step, job):
     """Run `job` in a child that dies just before its `step`th change of a name; say if it did."""
-    child = os.fork()
-    if child:
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert status in (0, 9)
-        return status == 9
     steps = itertools.count()
 
     def dying(function):
@@ -125,18 +120,18 @@ def die_at_step(step, job):
             os._exit(9) if next(steps) == step else function(*given, **named)
         )
 
-    try:
-        os.fsync = lambda descriptor: None  # A kill, unlike a power cut, keeps unsynced files.
+    def doomed():
         pathlib.Path.rename = dying(pathlib.Path.rename)
         pathlib.Path.replace = dying(pathlib.Path.replace)
         shutil.rmtree = dying(shutil.rmtree)
         job()
-        os._exit(0)
-    finally:
-        os._exit(1)
+        return 0
+
+    status = finish(start(doomed))
+    assert status in (0, 9)
+    return status == 9
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("mode", ["append", "overwrite"])
 def test_a_kill_at_any_step_of_a_commit_does_no_harm(mode, tmp_path, undisturbed, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
@@ -151,5 +146,5 @@ def test_a_kill_at_any_step_of_a_commit_does_no_harm(mode, tmp_path, undisturbed
             with open_store(path) as store:
                 assert_holds(store, COLUMNS, 5000 if store.rows < ROWS else ROWS)
         write_store(path, COLUMNS, **{mode: True})
-        assert tree_digests(path.parent) == undisturbed
+        assert snapshot(path.parent) == undisturbed
     assert step >= 4

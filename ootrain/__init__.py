@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ootrain.errors import OotrainError, TryAgain, UsageError
 
 if TYPE_CHECKING:
-    from ootrain.api import convert, evaluate, inspect, load, plan, predict, train, verify
+    from ootrain.api import convert, evaluate, export, inspect, load, plan, predict, train, verify
 
 __all__ = [
     "OotrainError",
@@ -21,6 +21,7 @@ __all__ = [
     "UsageError",
     "convert",
     "evaluate",
+    "export",
     "inspect",
     "load",
     "plan",

@@ -129,6 +129,16 @@ class EvaluateOptions:
     metric: Names = option((), "Metrics to report. Default: those of the objective.")
 
 
+@dataclass(frozen=True)
+class ExportOptions:
+    format: Literal["lightgbm", "onnx"] | None = option(
+        None, "Format to write. Default: onnx if OUT ends in .onnx, and otherwise lightgbm."
+    )
+    nulls_as_nan: bool = option(
+        False, "For lightgbm: your serving code turns numeric --null-values into NaN."
+    )
+
+
 # The groups of options that each command, and the Python function of its name, takes.
 COMMAND_OPTIONS: dict[str, tuple[type, ...]] = {
     "convert": (ColumnOptions, TextOptions, ConvertOptions, StopOptions, RunOptions),
@@ -145,6 +155,7 @@ COMMAND_OPTIONS: dict[str, tuple[type, ...]] = {
     "evaluate": (EvaluateOptions, TextOptions, RunOptions),
     "inspect": (RunOptions,),
     "verify": (RunOptions,),
+    "export": (ExportOptions, RunOptions),
 }
 COMMAND_OPTIONS["plan"] = tuple(
     dict.fromkeys(COMMAND_OPTIONS["train"] + COMMAND_OPTIONS["convert"])

@@ -19,6 +19,7 @@ from ootrain.options import (
     ColumnOptions,
     ConvertOptions,
     EvaluateOptions,
+    ExportOptions,
     PredictOptions,
     TextOptions,
 )
@@ -27,6 +28,7 @@ from ootrain.settings import Settings, as_paths
 
 if TYPE_CHECKING:
     from ootrain.convert.converter import ConvertResult
+    from ootrain.export import ExportResult
     from ootrain.model.model import Model
     from ootrain.predict.evaluation import EvaluateResult
     from ootrain.predict.predictions import PredictResult
@@ -144,6 +146,18 @@ def plan(data: Data, *, runtime: Runtime | None = None, **options: Any) -> dict[
     settings = Settings("plan", options)
     with running(settings, runtime) as runtime:
         return make_plan(as_paths(data), settings, runtime)
+
+
+def export(
+    model: "PathLike | Model", output: PathLike, *, runtime: Runtime | None = None, **options: Any
+) -> "ExportResult":
+    """Write a model as LightGBM's text or as ONNX."""
+    from ootrain.export import export_model
+
+    settings, path = Settings("export", options), Path(output)
+    with running(settings, runtime) as runtime, output_lock(path):
+        check_output(path, [model] if isinstance(model, str | os.PathLike) else [])
+        return export_model(_as_model(model), path, settings.group(ExportOptions), runtime)
 
 
 def _as_model(model: "PathLike | Model") -> "Model":

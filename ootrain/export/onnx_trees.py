@@ -1,0 +1,89 @@
+"""Trees as the attributes of ONNX's TreeEnsembleRegressor.
+
+That operator compares in double precision but gives its sums in single. So each output has two
+targets: whole multiples of a unit, whose sum a float32 holds exactly, and what is left over.
+
+A set of categories is a chain of equality tests that share their true branch. Categories come as
+negated codes, because onnxruntime tries to merge tests of small positive numbers, and its search
+for equal subtrees takes a time that is exponential in the depth of such chains.
+"""
+
+import math
+from array import array
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from ootrain.export.values import raw_splits
+from ootrain.model.model import Model
+from ootrain.model.nodes import Nodes
+from ootrain.model.tree import Tree
+
+_WHOLE_BITS = 23  # one less than a float32 has, which leaves room for rounding
+_NODE_FIELDS = (
+    "treeids", "nodeids", "featureids", "truenodeids", "falsenodeids", "missing_value_tracks_true",
+)  # fmt: skip
+
+
+def node_count(model: Model) -> int:
+    """At most this many nodes are written."""
+    return sum(2 * len(tree.leaves) + len(tree.categories) for tree in model.trees)
+
+
+class Ensemble:
+    """Output `k`'s raw score, less its base, is `unit * (target[k] + target[outputs + k])`."""
+
+    def __init__(self, model: Model) -> None:
+        self._schema, self._outputs = model.schema, model.objective.outputs
+        largest = np.array([np.abs(tree.leaves["value"]).max() for tree in model.trees])
+        largest_sum = largest.reshape(-1, self._outputs).sum(axis=0).max()
+        self.unit = 2.0 ** max(math.frexp(largest_sum)[1] - _WHOLE_BITS, -1000)
+        self._nodes, self._thresholds = array("i"), array("d")
+        self._modes: list[bytes] = []
+        self._targets, self._weights = array("i"), array("d")
+        for number, tree in enumerate(model.trees):
+            self._add_tree(number, tree)
+
+    def attributes(self) -> dict[str, Any]:
+        nodes = np.array(self._nodes).reshape(-1, len(_NODE_FIELDS)).T
+        trees, leaves, targets = np.array(self._targets).reshape(-1, 3).T
+        return {f"nodes_{name}": ids for name, ids in zip(_NODE_FIELDS, nodes, strict=True)} | {
+            "nodes_modes": self._modes,
+            "nodes_values_as_tensor": numpy_helper.from_array(np.array(self._thresholds)),
+            "target_treeids": trees,
+            "target_nodeids": leaves,
+            "target_ids": targets,
+            "target_weights_as_tensor": numpy_helper.from_array(np.array(self._weights)),
+            "n_targets": 2 * self._outputs,
+        }
+
+    def _add_tree(self, number: int, tree: Tree) -> None:
+        splits = list(raw_splits(Nodes(tree), self._schema))
+        lengths = [1 if split.members is None else len(split.members) for split in splits]
+        starts = np.cumsum([0, *lengths]).tolist()
+
+        def node_of(child: int) -> int:
+            return starts[child] if child >= 0 else starts[-1] + ~child
+
+        for split, start, stop in zip(splits, starts, starts[1:], strict=False):
+            passing, failing = node_of(split.passing), node_of(split.failing)
+            if split.members is None:
+                fields = number, start, split.feature, passing, failing, split.missing_passes
+                self._add_node(b"BRANCH_LEQ", split.threshold, fields)
+                continue
+            for node, code in enumerate(split.members.tolist(), start):
+                following = node + 1 if node + 1 < stop else failing
+                self._add_node(
+                    b"BRANCH_EQ", -code, (number, node, split.feature, passing, following, 0)
+                )
+        output = number % self._outputs
+        for node, units in enumerate((tree.leaves["value"] / self.unit).tolist(), starts[-1]):
+            self._add_node(b"LEAF", 0, (number, node, 0, 0, 0, 0))
+            self._targets.extend((number, node, output, number, node, self._outputs + output))
+            self._weights.extend((round(units), units - round(units)))
+
+    def _add_node(self, mode: bytes, threshold: float, fields: tuple[int, ...]) -> None:
+        self._modes.append(mode)
+        self._thresholds.append(threshold)
+        self._nodes.extend(fields)

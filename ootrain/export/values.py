@@ -1,0 +1,67 @@
+"""Splits and levels in terms of raw values, which other runtimes see in place of codes."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from ootrain.model.nodes import Nodes
+from ootrain.schema import Column, Schema
+
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_PLAIN_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?(e-[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class RawSplit:
+    """A row goes to `passing` if its number is at most `threshold`, or its code is a member."""
+
+    feature: int
+    passing: int
+    failing: int
+    missing_passes: bool
+    threshold: float = 0.0
+    members: np.ndarray | None = None
+
+
+def raw_splits(nodes: Nodes, schema: Schema) -> Iterator[RawSplit]:
+    tests = nodes.tree.splits[["feature", "threshold", "missing_left"]].tolist()
+    for (feature, code, missing_left), (left, right), members in zip(
+        tests, nodes.children.tolist(), nodes.left_codes(), strict=True
+    ):
+        column = schema.features[feature]
+        if column.categorical:
+            yield RawSplit(feature, left, right, bool(missing_left), members=members)
+        elif code == 0:  # no number goes left, and no threshold is below -inf
+            yield RawSplit(feature, right, left, not missing_left, math.inf)
+        else:
+            threshold = float(column.edges[code - 1]) if code <= len(column.edges) else math.inf
+            yield RawSplit(feature, left, right, bool(missing_left), threshold)
+
+
+def typed_levels(column: Column) -> list[str | int | float]:
+    """The levels as a typed table holds them. Spellings such as 007 exist only as text."""
+    if column.value_type == "boolean":
+        return [level == "true" for level in column.levels]
+    if column.value_type != "number":
+        return list(column.levels)
+    numbers = [_as_number(level) for level in column.levels]
+    return numbers if len(set(numbers)) == len(numbers) else list(column.levels)
+
+
+def null_numbers(column: Column) -> list[float]:
+    """The numbers, such as -999, that stand for a blank; also as a float32 column holds them."""
+    numbers = []
+    for spelling in column.null_values if column.value_type != "timestamp" else ():
+        with suppress(ValueError), np.errstate(over="ignore"):
+            numbers += [float(spelling), float(np.float32(spelling))]
+    return sorted({number for number in numbers if not math.isnan(number)})
+
+
+def _as_number(level: str) -> str | int | float:
+    if _PLAIN_INTEGER.fullmatch(level):
+        return int(level)
+    return float(level) if _PLAIN_FRACTION.fullmatch(level) else level

@@ -3,20 +3,24 @@
 import hashlib
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ootrain.atomic import refuse_overlap
+from ootrain.atomic import beside, refuse_overlap
 from ootrain.convert import history, memory
 from ootrain.convert.choice import Choice, choose_columns
 from ootrain.convert.encoder import columns_of, conventions_of
 from ootrain.convert.filling import State, fill_store
+from ootrain.convert.journal import Journal
 from ootrain.convert.letter_case import check_letter_case
 from ootrain.convert.preparation import examine, reserve
+from ootrain.convert.survey import draw_sample
 from ootrain.convert.tally import Tally
-from ootrain.errors import OotrainError, UsageError
+from ootrain.errors import OotrainError, TryAgain, UsageError
 from ootrain.options import ColumnOptions, TextOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import ROLE_DTYPES, Schema
@@ -63,23 +67,36 @@ def convert_tables(
     """The caller holds the output's lock. The same call again carries on from a checkpoint."""
     if append and overwrite:
         raise UsageError("--append and --overwrite cannot be used together.")
+    with _working_beside(output, runtime), open_sources(inputs, runtime) as sources:
+        refuse_overlap(output, (source.path for source in sources))
+        recipe = _digest([asdict(columns), asdict(text), like and like.to_json()])
+        records = [history.record_of(source) for source in sources]
+        if not (append or overwrite) and (done := _already_made(output, recipe, sources, records)):
+            runtime.progress.note(f"{output} was already made from these files and options.")
+            return ConvertResult(done.rows, 0, 0, done)
+        job = _digest([recipe, records, [source.folder_keys for source in sources]])
+        writer = StoreWriter(output, job, append=append, overwrite=overwrite)
+        with writer, memory.reading_scope(runtime):
+            return _Conversion(writer, job, recipe, columns, text, like, runtime).run(sources)
+
+
+@contextmanager
+def _working_beside(output: Path, runtime: Runtime) -> Iterator[None]:
+    """The survey's checkpoint goes when the job is done, or has failed for good."""
     users_scratch, runtime.scratch = runtime.scratch, runtime.scratch or output.absolute().parent
     try:
-        with open_sources(inputs, runtime) as sources, memory.reading_scope(runtime):
-            refuse_overlap(output, (source.path for source in sources))
-            recipe = _digest([asdict(columns), asdict(text), like and like.to_json()])
-            records = [history.record_of(source) for source in sources]
-            if not (append or overwrite) and (
-                done := _already_made(output, recipe, sources, records)
-            ):
-                runtime.progress.note(f"{output} was already made from these files and options.")
-                return ConvertResult(done.rows, 0, 0, done)
-            job = _digest([recipe, records, [source.folder_keys for source in sources]])
-            writer = StoreWriter(output, job, append=append, overwrite=overwrite)
-            with writer:
-                return _Conversion(writer, recipe, columns, text, like, runtime).run(sources)
+        yield
+        _journal_file(output).unlink(missing_ok=True)
+    except OotrainError as error:
+        if not isinstance(error, TryAgain | UsageError):
+            _journal_file(output).unlink(missing_ok=True)
+        raise
     finally:
         runtime.scratch = users_scratch
+
+
+def _journal_file(output: Path) -> Path:
+    return beside(output, "survey")
 
 
 def _digest(content: Any) -> str:
@@ -104,6 +121,7 @@ class _Conversion:
     def __init__(
         self,
         writer: StoreWriter,
+        job: str,
         recipe: str,
         columns: ColumnOptions,
         text: TextOptions,
@@ -111,6 +129,7 @@ class _Conversion:
         runtime: Runtime,
     ) -> None:
         self._writer, self._recipe, self._text, self._runtime = writer, recipe, text, runtime
+        self._job = job
         self._base = writer.base.manifest if writer.base else None
         self._columns, self._like = columns, like
         if self._base:
@@ -158,7 +177,9 @@ class _Conversion:
         started_at = time.monotonic()
         if self._like:
             check_letter_case(table, self._like, self._conventions)
-        findings = examine(table, choice, self._conventions, self._runtime)
+        job = _digest([self._job, self._base and self._base.fingerprint])
+        draw = partial(draw_sample, journal=Journal(_journal_file(self._writer.path), job))
+        findings = examine(table, choice, self._conventions, self._runtime, draw)
         if findings is None:
             return None
         tally = Tally.empty(len(columns_of(findings.schema)))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
+from ootrain.convert import journal
 from ootrain.convert.choice import Choice
 from ootrain.convert.encoder import Encoder
 from ootrain.convert.preparation import allow_encoding
@@ -18,12 +19,9 @@ from ootrain.schema import Schema
 from ootrain.slab import Slab
 from ootrain.store import shard
 from ootrain.store.writer import StoreWriter
-from ootrain.tables.csv_file import CsvFile
 from ootrain.tables.cursor import Cursor
 from ootrain.tables.table import Table
 from ootrain.tables.values import Conventions
-
-CHECKPOINT_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -42,15 +40,13 @@ class State:
             "rows": self.rows,
             "unique": sorted(self.unique),
             "tally": self.tally.to_json(),
-            "files": [file.to_json() for file in table.files if isinstance(file, CsvFile)],
+            "files": table.learned(),
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any], table: Table) -> "State":
         """Also tells the table's CSV files what the survey learned of them."""
-        texts = (file for file in table.files if isinstance(file, CsvFile))
-        for file, learned in zip(texts, data["files"], strict=True):
-            file.recall(learned)
+        table.recall(data["files"])
         schema, tally = Schema.from_json(data["schema"]), Tally.from_json(data["tally"])
         return cls(schema, data["rows"], frozenset(data["unique"]), tally)
 
@@ -143,7 +139,7 @@ class _Filling:
         return _Milestone(slab_count, self._encoder.tally, self._encoder.level_counts())
 
     def _save_if_due(self, milestone: _Milestone) -> None:
-        if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
+        if time.monotonic() - self._saved_at >= journal.INTERVAL_SECONDS:
             self._save(milestone)
 
     def _save(self, milestone: _Milestone) -> None:

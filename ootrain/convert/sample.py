@@ -97,6 +97,20 @@ class Sample:
             self._waiting.append((picks.astype(np.int32), batch, decimal))
             self._waiting_bytes += size_bytes
 
+    def saved(self, first: int, stop: int) -> Iterator[pa.RecordBatch]:
+        """The picks in this range, in batches for `restore`. Their decimal mark is not kept."""
+        with self._lock:
+            self.flush()
+            parts = [part for group in self._parts for part in group]
+        for part in parts:
+            if len(rows := np.flatnonzero((first <= part.picks) & (part.picks < stop))):
+                batch = part.load().take(arrays.from_numpy(rows))
+                yield batch.append_column("pick", arrays.from_numpy(part.picks[rows]))
+
+    def restore(self, batch: pa.RecordBatch) -> None:
+        last = batch.num_columns - 1
+        self.add(arrays.view(batch.column(last), np.int32), batch.remove_column(last), ".")
+
     def flush(self) -> None:
         if not self._waiting:
             return

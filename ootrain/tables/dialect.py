@@ -188,7 +188,9 @@ def _refuse_title(
         if counts[-1] > counts[0] and counts[-1] in counts[-2:-1]:
             width = counts[-1]
             above = next(
-                i for i in range(len(lines)) if _field_counts(lines[i:], candidate)[0] == width
+                i
+                for i in range(len(lines))
+                if _field_counts(lines[i : i + 1], candidate)[0] == width
             )
             raise OotrainError(
                 f"{source.name}, line {first + 1}: {lines[0].strip()[:60]!r} looks like a title, "

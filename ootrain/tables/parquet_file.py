@@ -116,6 +116,8 @@ class ParquetFile:
 
     def stretches(self, request: Request, first_row: int, start: int) -> Iterator["Stretch"]:
         """The row groups from the one that holds row `start`; small ones go together."""
+        if start >= self.rows:
+            return
         with self.reading():
             metadata = self.open().metadata
         groups: list[int] = []
@@ -136,6 +138,7 @@ class _Column:
     length: int = 1
     size_bytes: int = 0  # uncompressed, in this stretch
     as_dictionary: bool = False
+    int96: bool = False
 
     @property
     def open_bytes(self) -> int:
@@ -211,6 +214,7 @@ class Stretch:
             leaves = self.file.leaves[column.name]
             chunks = [group.column(leaf) for group in groups for leaf in leaves]
             column.size_bytes = sum(chunk.total_uncompressed_size for chunk in chunks)
+            column.int96 = not column.elements and chunks[0].physical_type == "INT96"
             # Arrow keeps every distinct value of a row group that it reads as a dictionary.
             column.as_dictionary = (
                 parquet_types.is_bytes(self.file.types[column.name])
@@ -312,6 +316,11 @@ class _Block:
         stretch = self._stretch
         locate = partial(stretch.locate, start)
         for column in self._columns:
+            if column.int96 and pa.types.is_timestamp(stretch.file.types[column.name]):
+                times = parquet_types.signed_int96(batch.column(column.name))
+                batch = batch.set_column(
+                    batch.schema.get_field_index(column.name), column.name, times
+                )
             if column.elements:
                 lists = batch.column(column.name)
                 elements = parquet_types.list_elements(

@@ -12,6 +12,9 @@ from ootrain.tables.cells import BadCell, cast_or_blame
 
 _SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
 _NOT_TEXT = "which is neither a number nor UTF-8 text. Leave the column out with --ignore."
+_DAY_MICROSECONDS = 86_400 * 10**6
+_JULIAN_EPOCH_MICROSECONDS = -2_440_588 * _DAY_MICROSECONDS
+_UNSIGNED_EXCESS_MICROSECONDS = (2**32 * _DAY_MICROSECONDS + 2**64 // 1000) % 2**64
 _PLAIN_TYPES = frozenset(
     kind.id for kind in (pa.float32(), pa.float64(), pa.int32(), pa.int64(), pa.string())
 )
@@ -56,6 +59,15 @@ def list_elements(
     present = arrays.flags(lists.is_valid())
     starts, values = (np.cumsum(present) - 1) * length, lists.flatten()
     return [values.take(arrays.from_numpy(starts + position, present)) for position in wanted]
+
+
+def signed_int96(times: pa.Array) -> pa.Array:
+    """Spark writes the farthest times with negative fields, which Arrow takes to be unsigned."""
+    ticks = arrays.view(times, np.int64)
+    if not (misread := ticks < _JULIAN_EPOCH_MICROSECONDS).any():
+        return times
+    repaired = np.where(misread, ticks - _UNSIGNED_EXCESS_MICROSECONDS, ticks)
+    return arrays.from_numpy(repaired, arrays.flags(times.is_valid())).view(times.type)
 
 
 def simplified(

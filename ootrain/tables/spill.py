@@ -30,10 +30,7 @@ class Spill:
             if size_bytes <= self._free_bytes:
                 self._free_bytes -= size_bytes
                 return lambda: batch
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.schema) as writer:
-            writer.write_batch(batch)
-        return self._write(sink.getvalue())
+        return self._write(to_stream(batch))
 
     def close(self) -> None:
         if self._file:
@@ -46,4 +43,15 @@ class Spill:
             descriptor, start, size_bytes = self._file.fileno(), self._file.tell(), content.size
             self._file.write(content)
             self._file.flush()
-        return lambda: pa.ipc.open_stream(os.pread(descriptor, size_bytes, start)).read_next_batch()
+        return lambda: from_stream(os.pread(descriptor, size_bytes, start))
+
+
+def to_stream(batch: pa.RecordBatch) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()
+
+
+def from_stream(content: bytes) -> pa.RecordBatch:
+    return pa.ipc.open_stream(content).read_next_batch()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ootrain.errors import OotrainError, suggestion
 from ootrain.options import TextOptions
@@ -90,6 +90,15 @@ class Table:
     def header_advice(self) -> str:
         """For a column that was not found: how the first file's header may have been misread."""
         return _header_advice(self.files[0]) if self.files else ""
+
+    def learned(self) -> list[dict[str, Any]]:
+        """What reading the CSV files has shown, as JSON for a checkpoint."""
+        return [file.to_json() for file in self.files if isinstance(file, CsvFile)]
+
+    def recall(self, learned: list[dict[str, Any]]) -> None:
+        texts = (file for file in self.files if isinstance(file, CsvFile))
+        for file, saved in zip(texts, learned, strict=True):
+            file.recall(saved)
 
     def check_unchanged(self) -> None:
         for file in self.files:

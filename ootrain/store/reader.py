@@ -8,7 +8,7 @@ import stat
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -31,6 +31,10 @@ from ootrain.store.manifest import GROUP_START, REMEDY, Manifest
 # Links are not followed, and a pipe in a file's place cannot make us wait.
 _OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _SLAB_ROWS = {2**power for power in range(12, 19)}
+# A short chunk decodes in less time than it takes to hand over the GIL, so two threads at once
+# were nearly twice as slow as one.
+_SHORT_CHUNK_ROWS = 8192
+_DECODING_TURN = threading.Lock()
 _NOT_AS_WRITTEN = {
     errno.ENOENT: "it is missing",
     errno.ENOTDIR: "its folder is not a plain folder",
@@ -128,7 +132,9 @@ class Store:
                 for run in runs:
                     self._count(head.check(content, run.chunks))
                     codes = [slab.codes[feature] for feature in run.features]
-                    head.decode(content, run.chunks, [slab.roles[run.role]] if run.role else codes)
+                    columns = [slab.roles[run.role]] if run.role else codes
+                    with _DECODING_TURN if self.slab_rows <= _SHORT_CHUNK_ROWS else nullcontext():
+                        head.decode(content, run.chunks, columns)
         slab.first_row = index * self.slab_rows
         slab.rows = min(self.slab_rows, self.rows - slab.first_row)
 

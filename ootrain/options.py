@@ -81,6 +81,18 @@ class LearnerOptions:
     cat_l2: float = option(10.0, "Extra L2 penalty in categorical splits.", low=0)
     min_data_per_group: int = option(100, "Fewest rows in a set of categories.", low=1)
     max_cat_threshold: int = option(32, "Most categories in the set of a split.", low=1)
+    alpha: float | None = option(
+        None, "The quantile to predict, or where huber turns linear. Default: 0.9.", above=0
+    )
+    tweedie_variance_power: float | None = option(
+        None, "From 1, like poisson, towards 2, like gamma. Default: 1.5.", low=1, below=2
+    )
+    scale_pos_weight: float | None = option(
+        None, "Weight of the positive class in a binary loss. Default: 1.", low=1e-9, high=1e9
+    )
+    monotone_constraints: Names = option(
+        (), "Numeric features that may only raise or lower the score: age=+1,price=-1."
+    )
     sample: Literal["auto", "all"] | int = option(
         "auto", "Rows that trees grow on: auto, all or a number."
     )
@@ -122,6 +134,9 @@ class StopOptions:
 class PredictOptions:
     keep: Names = option((), "Columns of the tables to copy through, unchanged.")
     raw: bool = option(False, "Write raw scores, before the objective's link function.")
+    contributions: bool = option(
+        False, "Add each feature's share of the raw score (exact TreeSHAP), and the bias."
+    )
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ootrain.export import ExportResult
     from ootrain.model.model import Model
     from ootrain.predict.evaluation import EvaluateResult
+    from ootrain.predict.loaded import LoadedModel
     from ootrain.predict.predictions import PredictResult
     from ootrain.store.verify import VerifyResult
     from ootrain.train.trainer import TrainResult
@@ -71,11 +72,12 @@ def train(
         return train_from(as_paths(data), Path(output), settings, runtime)
 
 
-def load(path: PathLike) -> "Model":
-    """Read a model file."""
+def load(path: PathLike) -> "LoadedModel":
+    """Read a model file. The model scores pandas, Polars and Arrow tables."""
     from ootrain.model.file import load_model
+    from ootrain.predict.loaded import LoadedModel
 
-    return load_model(Path(path))
+    return LoadedModel.of(load_model(Path(path)))
 
 
 def predict(

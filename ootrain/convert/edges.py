@@ -11,6 +11,7 @@ from ootrain.slab import Slab
 _DOMINANT_SHARE = 0.25
 _RUN_ROWS = 1024
 _HUGE = 1e38  # parts the infinities from all else, and still fits a float32
+_BESIDE_ZERO = 2e-35  # LightGBM, which runs exported models, cannot tell up to 1e-35 from 0
 
 
 def choose_edges(distinct: np.ndarray, counts: np.ndarray, max_bin: int, whole: bool) -> np.ndarray:
@@ -66,6 +67,8 @@ def _hem(edges: np.ndarray, distinct: np.ndarray, commonest: int, max_bin: int) 
     # Large integers are closer together than float32 values.
     below = min(max(_float32_boundary(single, -np.inf), value - 0.5), np.nextafter(value, -np.inf))
     above = max(min(_float32_boundary(single, np.inf), value + 0.5), value)
+    if value == 0:
+        below, above = -_BESIDE_ZERO, _BESIDE_ZERO
     lower, upper = edges[edges < value].tolist(), edges[edges >= value].tolist()
     if upper:
         upper[0] = min(upper[0], above)

@@ -3,9 +3,12 @@
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from ootrain.errors import UsageError
+from ootrain.objectives.base import Objective
+from ootrain.objectives.classes import Multiclass
 from ootrain.options import PredictOptions
 from ootrain.predict.streams import ScoredSlab, Scoring
 from ootrain.tables import arrays
@@ -25,19 +28,34 @@ def write_predictions(scoring: Scoring, output: str, options: PredictOptions) ->
     objective = scoring.model.objective
 
     def rows_of(scored: ScoredSlab) -> pa.Table:
-        values = scored.raw if options.raw else objective.predict(scored.raw)
+        scores = score_columns(objective, scored.raw, options.raw)
         kept = scored.kept
         names, columns = (kept.column_names, kept.columns) if kept is not None else ([], [])
-        if _COLUMN in names:
-            raise UsageError(f"--keep {_COLUMN} would clash with the scores' column. Leave it out.")
-        return pa.Table.from_arrays([*columns, arrays.from_numpy(values[0])], [*names, _COLUMN])
+        for name in scores.keys() & names:
+            raise UsageError(f"--keep {name} would clash with the scores' column. Leave it out.")
+        return pa.Table.from_arrays([*columns, *scores.values()], [*names, *scores])
 
     scoring.runtime.budget.take(_WRITER_BYTES)
     rows, write = 0, None
     with ExitStack() as stack:
-        tables = scoring.map(rows_of, _ROW_BYTES, keep=options.keep)
+        if options.contributions:
+            from ootrain.predict.explained import explained_tables
+
+            tables = explained_tables(scoring, rows_of, _ROW_BYTES, options.keep, output)
+        else:
+            tables = scoring.map(rows_of, _ROW_BYTES * objective.outputs, keep=options.keep)
         for table in stack.enter_context(closing(tables)):
             write = write or stack.enter_context(open_output(output, table.schema))
             write(table)
             rows += table.num_rows
     return PredictResult(rows)
+
+
+def score_columns(objective: Objective, raw: np.ndarray, as_raw: bool) -> dict[str, pa.Array]:
+    """For many classes: the name of the likeliest, then a column for each."""
+    values = raw if as_raw else objective.predict(raw)
+    if not isinstance(objective, Multiclass):
+        return {_COLUMN: arrays.from_numpy(values[0])}
+    likeliest = arrays.from_strings(objective.classes).take(arrays.from_numpy(raw.argmax(axis=0)))
+    names = (f"{'raw' if as_raw else 'probability'}_{name}" for name in objective.classes)
+    return {_COLUMN: likeliest} | dict(zip(names, map(arrays.from_numpy, values), strict=True))

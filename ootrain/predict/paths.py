@@ -1,0 +1,52 @@
+"""A model's trees as the tables of `kernels.paths`."""
+
+import numpy as np
+
+from ootrain.kernels.paths import walk_trees
+from ootrain.model.model import Model
+from ootrain.model.nodes import Nodes
+from ootrain.model.scorer import initial_scores
+from ootrain.slab import Slab
+
+
+class Paths:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.tree_starts = np.cumsum([0, *(len(tree.splits) for tree in model.trees)])
+        self.values = np.concatenate([tree.leaves["value"] for tree in model.trees])
+        self.splits = np.empty((self.tree_starts[-1], 5), np.int64)
+        packed, first_bit = [], 0
+        for tree, start in zip(model.trees, self.tree_starts.tolist(), strict=False):
+            nodes, splits = Nodes(tree), self.splits[start : start + len(tree.splits)]
+            splits[:, 0], splits[:, 1:3] = tree.splits["feature"], nodes.children
+            bits, bounds = _left_bits(nodes.left_codes())
+            splits[:, 3], splits[:, 4] = first_bit + bounds[:-1], first_bit + bounds[1:] - 1
+            packed.append(bits)
+            first_bit += 8 * len(bits)
+        self.left_bits = np.concatenate(packed)
+        self._features = {name: feature for feature, name in enumerate(model.schema.names)}
+        self._code_counts = [feature.code_count for feature in model.schema.features]
+
+    def columns(self, slab: Slab) -> np.ndarray:
+        """The slab may lack the features that no tree uses."""
+        columns = np.zeros((len(self._features), 3), np.int64)
+        present = [self._features[name] for name in slab.schema.names]
+        columns[present, :2] = np.stack([slab.offsets, slab.code_bytes], axis=1)
+        columns[:, 2] = self._code_counts
+        return columns
+
+    def raw_scores(self, slab: Slab) -> np.ndarray:
+        """The very sums of `Scorer`, and sooner when there are only a few rows."""
+        scores = initial_scores(self.model, slab)
+        trees = self.splits, self.left_bits, self.tree_starts, self.values
+        walk_trees(slab.buffer, self.columns(slab), *trees, scores)
+        return scores
+
+
+def _left_bits(left_codes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each split's run of bits ends with a 0, which stands for all higher codes."""
+    bounds = np.cumsum([0, *(int(codes[-1]) + 2 if len(codes) else 1 for codes in left_codes)])
+    bits = np.zeros(bounds[-1], bool)
+    for start, codes in zip(bounds.tolist(), left_codes, strict=False):
+        bits[start:][codes] = True
+    return np.packbits(bits, bitorder="little"), bounds

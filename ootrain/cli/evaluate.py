@@ -1,7 +1,7 @@
 from dataclasses import asdict
 
 from ootrain.cli.command import Call, Outcome, ootrain_command
-from ootrain.report.text import metric_lines
+from ootrain.report.text import confusion_lines, metric_lines
 from ootrain.units import counted
 
 
@@ -21,4 +21,6 @@ def command(call: Call, model: str, data: tuple[str, ...]) -> Outcome:
     result = api.evaluate(model, data, runtime=call.runtime, **call.options)
     blank = f" ({result.unlabelled_rows:,} more have no label)" if result.unlabelled_rows else ""
     lines = [f"On {counted(result.rows, 'row')}{blank}:", *metric_lines(result.metrics)]
+    if result.confusion:
+        lines += confusion_lines(**result.confusion)
     return Outcome(asdict(result), "\n".join(lines))

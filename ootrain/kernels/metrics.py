@@ -44,6 +44,18 @@ def sum_log_loss(
 
 
 @kernel
+def sum_values(
+    values: np.ndarray, labels: np.ndarray, weights: np.ndarray, work: np.ndarray
+) -> None:
+    terms = work[TERMS]
+    for start in range(0, len(values), LANES):
+        block, count = values[start:], min(LANES, len(values) - start)
+        for lane in range(count):
+            terms[lane] = block[lane]
+        _add_terms(work, weights, start, count)
+
+
+@kernel
 def sum_hits(raw: np.ndarray, labels: np.ndarray, weights: np.ndarray, work: np.ndarray) -> None:
     terms = work[TERMS]
     for start in range(0, len(raw), LANES):

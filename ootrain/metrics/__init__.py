@@ -1,18 +1,30 @@
 """Weighted metrics, computed a run of rows at a time."""
 
 from ootrain.errors import UsageError, suggestion
-from ootrain.metrics.auc import AreaUnderCurve
-from ootrain.metrics.base import Metric, Objective, Scored, Tally
-from ootrain.metrics.means import Accuracy, LogLoss, MeanAbsoluteError, RootMeanSquaredError
+from ootrain.metrics import means
+from ootrain.metrics.auc import AreaUnderCurve, AveragePrecision
+from ootrain.metrics.base import Metric, Scored, Tally
+from ootrain.metrics.confusion import F1
+from ootrain.objectives.base import Objective
 
 __all__ = ["Metric", "Scored", "Tally", "make_metric", "metric_class"]
 
 _METRICS: tuple[type[Metric], ...] = (
-    LogLoss,
+    means.LogLoss,
     AreaUnderCurve,
-    Accuracy,
-    RootMeanSquaredError,
-    MeanAbsoluteError,
+    AveragePrecision,
+    means.Accuracy,
+    F1,
+    means.RootMeanSquaredError,
+    means.MeanAbsoluteError,
+    means.MeanSquaredError,
+    means.ExplainedShare,
+    means.MeanAbsolutePercentageError,
+    means.HuberLoss,
+    means.PinballLoss,
+    means.PoissonDeviance,
+    means.GammaDeviance,
+    means.TweedieDeviance,
 )
 
 

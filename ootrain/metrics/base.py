@@ -3,28 +3,19 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
+from ootrain.objectives.base import Objective, Task
 from ootrain.runtime import Runtime
 
 _UNWEIGHTED = np.empty(0)
 
 
-class Objective(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def outputs(self) -> int: ...
-
-    def predict(self, raw: np.ndarray) -> np.ndarray: ...
-
-
 @dataclass(frozen=True)
 class Scored:
-    """A run of labelled rows. Binary labels are 0 or 1."""
+    """A run of labelled rows. Labels are the objective's targets."""
 
     raw: np.ndarray  # [outputs, rows]
     labels: np.ndarray
@@ -36,6 +27,9 @@ class Scored:
         weights = _UNWEIGHTED if self.weights is None else _plain(self.weights)
         return _plain(values).reshape(-1), _plain(self.labels), weights
 
+    def weights_or_ones(self) -> np.ndarray:
+        return np.ones(len(self.labels)) if self.weights is None else self.weights
+
 
 def _plain(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values, np.float64)
@@ -45,14 +39,14 @@ class Metric(ABC):
     name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()  # LightGBM's names for it
     higher_is_better: ClassVar[bool] = False
-    objectives: ClassVar[tuple[str, ...]] = ()  # by default, all that have one output
+    tasks: ClassVar[tuple[Task, ...]] = ("number", "share", "binary")
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
 
     @classmethod
     def suits(cls, objective: Objective) -> bool:
-        return objective.name in cls.objectives if cls.objectives else objective.outputs == 1
+        return objective.task in cls.tasks
 
     @abstractmethod
     def summarize(self, scored: Scored) -> np.ndarray:

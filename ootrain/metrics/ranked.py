@@ -16,24 +16,29 @@ _ENTRY = np.dtype([("score", np.float64), ("negative", np.float64), ("positive",
 _MERGE_BYTES_PER_ENTRY = 5 * _ENTRY.itemsize
 _FEWEST_ENTRIES = 2**16
 _MOST_ENTRIES = 2**22
+# Sorting more than this at once leaves the processor's caches, and is several times slower.
+_CACHED_ENTRIES = 2**17
+_LEAST_HEAD_ENTRIES = 1024
 
 
 def rank(scores: np.ndarray, negatives: np.ndarray, positives: np.ndarray) -> Ranks:
     order = np.argsort(scores)
     scores = scores[order]
-    starts = np.flatnonzero(np.r_[True, scores[1:] != scores[:-1]][: len(scores)])
-    ranks = np.empty(len(starts), _ENTRY)
-    ranks["score"] = scores[starts]
-    ranks["negative"] = np.add.reduceat(negatives[order], starts)
-    ranks["positive"] = np.add.reduceat(positives[order], starts)
+    is_new = np.r_[True, scores[1:] != scores[:-1]][: len(scores)]
+    places = np.cumsum(is_new) - 1
+    ranks = np.empty(np.count_nonzero(is_new), _ENTRY)
+    ranks["score"] = scores[is_new]
+    ranks["negative"] = np.bincount(places, negatives[order])
+    ranks["positive"] = np.bincount(places, positives[order])
     return ranks
 
 
 def _merge(parts: list[Ranks]) -> Ranks:
     if len(parts) == 1:
         return parts[0]
-    joined = np.concatenate([np.empty(0, _ENTRY), *parts])
-    return rank(joined["score"], joined["negative"], joined["positive"])
+    parts = parts or [np.empty(0, _ENTRY)]
+    names = "score", "negative", "positive"
+    return rank(*(np.concatenate([part[name] for part in parts]) for name in names))
 
 
 class RankedWeights:
@@ -49,7 +54,7 @@ class RankedWeights:
         self._run_bounds = [0]  # in entries
 
     def add(self, ranks: Ranks) -> None:
-        if self._held and self._held_entries + len(ranks) > self._capacity:
+        if self._held and self._held_entries + len(ranks) > min(self._capacity, _CACHED_ENTRIES):
             self._spill()
         self._held.append(ranks)
         self._held_entries += len(ranks)
@@ -79,7 +84,8 @@ class RankedWeights:
     def _merge_runs(self, file: IO[bytes]) -> Iterator[Ranks]:
         """Hold the head of each run, and give out all that lies up to the lowest head's end."""
         starts, ends = self._run_bounds[:-1], self._run_bounds[1:]
-        head_entries = max(self._capacity // len(ends), 1)
+        head_entries = max(_CACHED_ENTRIES // len(ends), _LEAST_HEAD_ENTRIES)
+        head_entries = max(min(head_entries, self._capacity // len(ends)), 1)
         heads: dict[int, Ranks] = {}
         lowest, highest = np.empty((2, len(ends)))  # score in each head; NaN once the run is out
 

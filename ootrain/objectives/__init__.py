@@ -1,17 +1,33 @@
 """The losses that trees are fitted to, by name."""
 
 from ootrain.errors import UsageError, suggestion
+from ootrain.objectives.amounts import Gamma, Poisson, Tweedie
 from ootrain.objectives.base import Objective
-from ootrain.objectives.classes import Binary
-from ootrain.objectives.numbers import Regression
+from ootrain.objectives.classes import Binary, Multiclass
+from ootrain.objectives.numbers import AbsoluteError, CrossEntropy, Huber, Quantile, Regression
 
-OBJECTIVES: dict[str, type[Objective]] = {kind.name: kind for kind in (Regression, Binary)}
+_OFFERED: tuple[type[Objective], ...] = (
+    Regression,
+    Binary,
+    Multiclass,
+    AbsoluteError,
+    Huber,
+    Quantile,
+    Poisson,
+    Gamma,
+    Tweedie,
+    CrossEntropy,
+)
+# All that a model file may name.
+OBJECTIVES: dict[str, type[Objective]] = {kind.name: kind for kind in _OFFERED}
 
 
 def objective_kind(name: str) -> type[Objective]:
-    if name not in OBJECTIVES:
-        raise UsageError(
-            f"There is no objective {name!r}.{suggestion(name, OBJECTIVES)} "
-            f"--objective takes {', '.join(OBJECTIVES)}."
-        )
-    return OBJECTIVES[name]
+    for kind in _OFFERED:
+        if name in (kind.name, *kind.aliases):
+            return kind
+    names = [kind.name for kind in _OFFERED]
+    raise UsageError(
+        f"There is no objective {name!r}.{suggestion(name, names)} "
+        f"--objective takes {', '.join(names)}."
+    )

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from ootrain.errors import OotrainError
-from ootrain.metrics import Scored, make_metric
+from ootrain.metrics import Scored, Tally, make_metric
+from ootrain.metrics.confusion import Confusion
 from ootrain.model.model import Model
+from ootrain.objectives.classes import Binary, Multiclass
 from ootrain.predict.streams import ScoredSlab, Scoring
 
 _ROW_BYTES = 128  # the labelled rows, and their sorting for the AUC
@@ -21,6 +23,8 @@ class EvaluateResult:
     rows: int  # that had a label
     unlabelled_rows: int
     metrics: dict[str, float]  # NaN where one has no meaning, such as the AUC of one class
+    # The `classes`, and a `matrix` of the rows' weight at [true class][predicted class].
+    confusion: dict[str, Any] | None = None
 
 
 def evaluate_model(scoring: Scoring, names: Sequence[str], scratch: Path) -> EvaluateResult:
@@ -34,17 +38,21 @@ def evaluate_model(scoring: Scoring, names: Sequence[str], scratch: Path) -> Eva
             stack.enter_context(closing(metric.tally(scoring.runtime, scratch)))
             for metric in metrics.values()
         ]
+        objective = model.objective
+        confusion = Confusion(objective) if isinstance(objective, Binary | Multiclass) else None
+        totals: list[Tally | Confusion] = [*tallies, *filter(None, [confusion])]
 
         def prepare(part: ScoredSlab) -> tuple[int, int, list[Any]]:
             scored = _labelled(model, part)
-            return part.slab.rows, len(scored.labels), [tally.prepare(scored) for tally in tallies]
+            return part.slab.rows, len(scored.labels), [total.prepare(scored) for total in totals]
 
         rows = labelled_rows = 0
-        parts = stack.enter_context(closing(scoring.map(prepare, _ROW_BYTES, ("label", "weight"))))
+        row_bytes = _ROW_BYTES + 24 * (objective.outputs - 1)
+        parts = stack.enter_context(closing(scoring.map(prepare, row_bytes, ("label", "weight"))))
         for count, labelled_count, prepared in parts:
             rows, labelled_rows = rows + count, labelled_rows + labelled_count
-            for tally, share in zip(tallies, prepared, strict=True):
-                tally.add(share)
+            for total, share in zip(totals, prepared, strict=True):
+                total.add(share)
         if not labelled_rows:
             raise OotrainError(
                 f"No row of {', '.join(scoring.inputs[:3])} has a label in "
@@ -52,7 +60,8 @@ def evaluate_model(scoring: Scoring, names: Sequence[str], scratch: Path) -> Eva
                 "For scores alone, use `ootrain predict`."
             )
         values = {name: tally.finish() for name, tally in zip(metrics, tallies, strict=True)}
-    return EvaluateResult(labelled_rows, rows - labelled_rows, values)
+    matrix = confusion.facts() if confusion else None
+    return EvaluateResult(labelled_rows, rows - labelled_rows, values, matrix)
 
 
 def _labelled(model: Model, part: ScoredSlab) -> Scored:

@@ -5,6 +5,7 @@ from typing import Any
 
 Facts = dict[str, Any]
 _LONGEST_CELL = 48
+_MOST_CLASSES_SHOWN = 30
 
 
 def shown(text: str) -> str:
@@ -32,3 +33,13 @@ def metric_lines(metrics: Mapping[str, float | None]) -> list[str]:
         return "undefined" if value is None or value != value else f"{value:.6g}"
 
     return table([(name, figure(value)) for name, value in metrics.items()], "<<")
+
+
+def confusion_lines(classes: Sequence[str], matrix: Sequence[Sequence[float]]) -> list[str]:
+    if len(classes) > _MOST_CLASSES_SHOWN:
+        return [f"The confusion matrix of {len(classes):,} classes is in the --json output."]
+    cells = [("", *map(shown, classes))]
+    for name, counts in zip(classes, matrix, strict=True):
+        figures = (f"{count:,}" if isinstance(count, int) else f"{count:,.6g}" for count in counts)
+        cells.append((shown(name), *figures))
+    return ["True classes down, predicted across:", *table(cells, "<" + ">" * len(classes))]

@@ -12,6 +12,7 @@ from ootrain.slab import Slab
 from ootrain.train import sizing
 from ootrain.train.gradients import Grown
 from ootrain.train.job import Job
+from ootrain.train.refit import LeafRefitter
 from ootrain.train.sampler import Sampler
 from ootrain.train.seeds import derived_seed
 from ootrain.train.workset import Workset
@@ -28,6 +29,8 @@ class Booster:
         self._sampler: Sampler | None = None
         self._all_rows: Workset | None = None
         self._pending: Grown | None = None
+        refit = job.model.objective.refit
+        self._refitter = refit and LeafRefitter(job, refit)
 
     def run(
         self, goal: int, is_done: Callable[[], bool], after_iteration: Callable[[], None]
@@ -51,8 +54,9 @@ class Booster:
                 self._add_pending(workset if self._sampler else None)
             self._validate()
         finally:
-            for holder in filter(None, (self._sampler, self._all_rows)):
-                holder.close()
+            for holder in (self._sampler, self._all_rows):
+                if holder:
+                    holder.close()
 
     def _prepare(self) -> tuple[Workset, float, int]:
         if self._sampler:
@@ -94,6 +98,8 @@ class Booster:
             self._choose_features(output)
             with self._timed("trees"):
                 tree, self._pending = job.grower.grow(workset, output, gradients, represented)
+                if self._refitter:
+                    self._pending = self._refitter.refit(workset, tree, self._pending)
             trees.append(tree)
         self._model.trees += trees
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ootrain.model.scorer import offsets_of
-from ootrain.objectives.base import Averages
 from ootrain.slab import Slab
 from ootrain.train.passes import Reader
 from ootrain.train.rows import RowRule
@@ -21,7 +20,8 @@ class Census:
     # The rows of each kind before each slab, and after the last.
     training_starts: np.ndarray
     validation_starts: np.ndarray
-    averages: Averages
+    means: list[float]  # of the objective's base terms
+    weight: float  # of all the training rows
     weight_spread: float  # the mean weight over the smallest
 
     @property
@@ -35,7 +35,7 @@ class Census:
 
 def take_census(reader: Reader, rule: RowRule) -> Census:
     counts = np.zeros((2, reader.store.slab_count + 1), np.int64)
-    sums = np.zeros((3, reader.store.slab_count))
+    sums: dict[int, list[float]] = {}
     lightest = np.full(reader.store.slab_count, np.inf)
 
     def count(index: int, slab: Slab) -> None:
@@ -44,21 +44,21 @@ def take_census(reader: Reader, rule: RowRule) -> Census:
             counts[kind, index + 1] = slab.rows if mask is None else np.count_nonzero(mask)
         used = slice(None) if rows.training is None else rows.training
         weights = None if rows.weights is None else rows.weights[used]
-        sums[0, index] = counts[0, index + 1] if weights is None else weights.sum()
         lightest[index] = 1 if weights is None else weights.min(initial=np.inf)
-        for kind, values in enumerate((rows.targets, offsets_of(slab)), 1):
-            if values is not None:
-                sums[kind, index] = (
-                    values[used] if weights is None else values[used] * weights
-                ).sum()
+        offsets = offsets_of(slab)
+        terms = rule.objective.base_terms(
+            rows.targets[used], None if offsets is None else offsets[used]
+        )
+        weight = counts[0, index + 1] if weights is None else weights.sum()
+        sums[index] = [weight, *((t if weights is None else t * weights).sum() for t in terms)]
 
     reader.visit(reader.narrowed(()), count)
     starts = counts.cumsum(axis=1)
-    weight, target, offset = map(math.fsum, sums)
+    weight, *totals = map(math.fsum, zip(*sums.values(), strict=True))
     if not weight:
-        return Census(starts[0], starts[1], Averages(0, 0), 1)
+        return Census(starts[0], starts[1], [], 0.0, 1)
     spread = weight / starts[0, -1] / lightest.min()
-    return Census(starts[0], starts[1], Averages(target / weight, offset / weight), spread)
+    return Census(starts[0], starts[1], [total / weight for total in totals], weight, spread)
 
 
 def count_codes(reader: Reader) -> list[np.ndarray]:

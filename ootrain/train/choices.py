@@ -1,14 +1,16 @@
 """Settles what the options leave open: the features, the objective and the rows' roles."""
 
 from dataclasses import replace
+from typing import Any
 
 from ootrain.errors import OotrainError, UsageError
 from ootrain.model.model import Model
 from ootrain.objectives import objective_kind
-from ootrain.objectives.base import Labels, Objective
+from ootrain.objectives.base import OBJECTIVE_OPTIONS, Labels, Objective
 from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
 from ootrain.progress import Progress
 from ootrain.schema import Schema
+from ootrain.settings import flag
 from ootrain.store.reader import Store
 from ootrain.tables.names import parse_time, resolve_names
 from ootrain.train.rows import RowRule
@@ -36,7 +38,7 @@ def choose_objective(
             f"The label {column.name!r} is blank in every row. Choose another --label."
         )
     if init is not None:
-        if learner.objective not in (None, init.objective.name):
+        if learner.objective and objective_kind(learner.objective).name != init.objective.name:
             raise UsageError(
                 f"--init-model has the objective {init.objective.name}, which --objective "
                 f"{learner.objective} cannot continue."
@@ -58,7 +60,17 @@ def settle_learner(learner: LearnerOptions, objective: Objective) -> LearnerOpti
     step = learner.max_delta_step
     if step is None:
         step = objective.largest_step and objective.largest_step / learner.learning_rate
-    return replace(learner, objective=objective.name, max_delta_step=step)
+    own: dict[str, Any] = {name: getattr(objective, name, None) for name in OBJECTIVE_OPTIONS}
+    for name, value in own.items():
+        if getattr(learner, name) in (None, value):
+            continue
+        if value is None:
+            raise UsageError(
+                f"{flag(name)} does not apply to the objective {objective.name}. "
+                "Leave it out, or choose another --objective."
+            )
+        raise UsageError(f"--init-model has {flag(name)} {value:g}, which cannot be changed.")
+    return replace(learner, objective=objective.name, max_delta_step=step, **own)
 
 
 def choose_rule(schema: Schema, objective: Objective, options: ValidationOptions) -> RowRule:

@@ -5,7 +5,7 @@ follow from sums over all the rows. The last tree's are tried first, which usual
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +25,9 @@ _EXACT_ROWS = 10_000
 # The ratio of the largest magnitude to the mean that one limb, and two, can serve.
 _SPREADS = (2**11, 2**16)
 _ROW_INDICES = np.arange(TILE_ROWS, dtype=np.uint16)
+
+# Fills in some rows' unweighted gradients and hessians, and yields the output, for each in turn.
+Derivatives = Callable[[Workset, slice, np.ndarray, np.ndarray], Iterator[int]]
 
 
 class Diverged(OotrainError):
@@ -65,6 +68,8 @@ class GradientStep:
         self._runtime = runtime
         self._buffers = np.empty((workers, 2, TILE_ROWS))
         self._precisions: list[Precision | None] = [None] * objective.outputs
+        # Forests and ranking put in their own, as theirs depend on more than a row's scores.
+        self.derivatives: Derivatives = self._own_derivatives
 
     def add_tree(self, workset: Workset, grown: Grown) -> None:
         self._sweep(workset, lambda worker, tile: _add_tree(workset, tile, grown))
@@ -118,11 +123,10 @@ class GradientStep:
         def of_tile(worker: int, tile: int) -> None:
             _add_tree(workset, tile, pending)
             rows = workset.rows_of(tile)
-            scores, targets = workset.scores.array[:, rows], workset.targets.array[rows]
-            gradients, hessians = self._buffers[worker, :, : len(targets)]
+            gradients, hessians = self._buffers[worker, :, : rows.stop - rows.start]
             weights = workset.weights_of(rows)
-            for output, precision in enumerate(self._precisions):
-                self._objective.gradients(scores, targets, output, gradients, hessians)
+            for output in self.derivatives(workset, rows, gradients, hessians):
+                precision = self._precisions[output]
                 magnitudes[output, tile] = weigh(gradients, weights), weigh(hessians, weights)
                 if precision is None:
                     continue
@@ -137,6 +141,12 @@ class GradientStep:
 
         self._sweep(workset, of_tile)
         return magnitudes, totals
+
+    def _own_derivatives(
+        self, workset: Workset, rows: slice, gradients: np.ndarray, hessians: np.ndarray
+    ) -> Iterator[int]:
+        scores, targets = workset.scores.array[:, rows], workset.targets.array[rows]
+        return self._objective.each_output(scores, targets, gradients, hessians)
 
     def _sweep(self, workset: Workset, of_tile: Callable[[int, int], None]) -> None:
         for window in workset.windows(with_panels=False):

@@ -45,8 +45,7 @@ class Chances:
         """Chances that keep about `rows` rows."""
         gradients, hessians = np.empty((2, len(pilot.targets)))
         masses, magnitude, curvature = pilot.weights * pilot.counts, 0.0, 0.0
-        for output in range(objective.outputs):
-            objective.gradients(pilot.scores, pilot.targets, output, gradients, hessians)
+        for _ in objective.each_output(pilot.scores, pilot.targets, gradients, hessians):
             magnitude += float((masses * np.abs(gradients)).sum())
             curvature += float((masses * hessians).sum())
         mean_magnitude = magnitude / float(masses.sum())
@@ -80,7 +79,6 @@ def _squares(
     objective: Objective, scores: np.ndarray, targets: np.ndarray, smoothing: float
 ) -> np.ndarray:
     squares, (gradients, hessians) = np.zeros(len(targets)), np.empty((2, len(targets)))
-    for output in range(objective.outputs):
-        objective.gradients(scores, targets, output, gradients, hessians)
+    for _ in objective.each_output(scores, targets, gradients, hessians):
         add_importance(gradients, hessians, smoothing, squares)
     return squares

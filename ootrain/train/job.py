@@ -29,6 +29,7 @@ class Job:
     layout: Layout
     shape: Shape
     window_bytes: int
+    workers: int
     gradient_step: GradientStep
     grower: Grower
     validation: Validation | None

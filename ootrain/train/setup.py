@@ -13,14 +13,16 @@ from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.store.reader import Store
-from ootrain.train import choices
+from ootrain.train import choices, quantiles
 from ootrain.train.census import Census, count_codes, take_census
 from ootrain.train.coarsen import choose_coding
 from ootrain.train.gradients import GradientStep
 from ootrain.train.grower import Grower, Sizes
 from ootrain.train.job import Job
 from ootrain.train.layout import Layout
+from ootrain.train.monotone import directions_of
 from ootrain.train.passes import Reader
+from ootrain.train.refit import refitted_base
 from ootrain.train.resources import Needs, allot
 from ootrain.train.rows import RowRule
 from ootrain.train.spill import Arena
@@ -61,6 +63,7 @@ class Request:
             schema = Schema(init.columns_in(schema, store.path), schema.roles)
         rule = choices.choose_rule(schema, objective, validation)
         learner = choices.settle_learner(learner, objective)
+        directions_of(learner.monotone_constraints, schema)
         widest = max((len(f.edges) + 1 for f in schema.features if not f.categorical), default=0)
         max_bin = columns.max_bin if columns.max_bin and columns.max_bin < widest else None
         return cls(store, valid, schema, max_bin, learner, validation, rule, init)
@@ -96,6 +99,9 @@ def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch:
     )
     if request.valid:
         needs = needs.with_validation_store(schema, request.valid.slab_rows, objective.outputs)
+    if objective.refit:
+        refit_bytes = quantiles.worker_bytes(needs.sizes.leaves)
+        needs = replace(needs, worker_bytes=needs.worker_bytes + refit_bytes)
     allotment = allot(needs, store.slab_count, runtime)
 
     reader = Reader(store, schema, runtime, allotment.readers)
@@ -105,7 +111,9 @@ def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch:
     layout = Layout(
         [choose_coding(feature, counts, request.max_bin) for feature, counts in counted]
     )
-    model = resumed or _first_model(request, census, metrics[0].name)
+    directions = directions_of(learner.monotone_constraints, schema)
+    layout.fields["monotone"] = directions[layout.fields["feature"]]
+    model = resumed or _first_model(request, reader, census, metrics[0].name)
 
     validation = None
     if request.valid or request.rule.holds_out:
@@ -127,15 +135,19 @@ def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch:
     grower = Grower(layout, learner, sizes, allotment.slots, runtime, allotment.workers)
     return Job(
         model, learner, runtime, scratch, reader, request.rule, census, layout, shape,
-        allotment.window_bytes, step, grower, validation, request.key(),
+        allotment.window_bytes, allotment.workers, step, grower, validation, request.key(),
     )  # fmt: skip
 
 
-def _first_model(request: Request, census: Census, metric: str) -> Model:
+def _first_model(request: Request, reader: Reader, census: Census, metric: str) -> Model:
     schema, objective, init = request.schema, request.rule.objective, request.init
     options = request.recorded_options()
     if init is None:
-        base_scores = objective.base_scores(census.averages, schema.roles["label"])
+        base_scores = objective.base_scores(census.means, schema.roles["label"])
+        if refit := objective.refit:
+            base_scores = [
+                refitted_base(base_scores[0], refit, reader, request.rule, census.weight)
+            ]
         return Model(schema, objective, base_scores, options=options)
     curves = {}
     if request.valid or request.rule.holds_out:

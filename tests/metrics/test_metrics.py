@@ -1,5 +1,4 @@
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,10 +8,10 @@ from sklearn import metrics as reference
 from ootrain.budget import Budget
 from ootrain.errors import UsageError
 from ootrain.metrics import Scored, make_metric, ranked
+from ootrain.objectives import Binary, Regression
 from ootrain.runtime import Runtime
 
-BINARY = SimpleNamespace(name="binary", outputs=1, predict=lambda raw: expit(raw[0]))
-REGRESSION = SimpleNamespace(name="regression", outputs=1, predict=lambda raw: raw[0])
+BINARY, REGRESSION = Binary(("0", "1")), Regression()
 REFERENCES = {
     "logloss": lambda y, raw, w: reference.log_loss(y, expit(raw), sample_weight=w),
     "auc": lambda y, raw, w: reference.roc_auc_score(y, raw, sample_weight=w),

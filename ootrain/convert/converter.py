@@ -16,8 +16,8 @@ from ootrain.convert.choice import Choice, choose_columns
 from ootrain.convert.encoder import columns_of, conventions_of
 from ootrain.convert.filling import State, fill_store
 from ootrain.convert.journal import Journal
-from ootrain.convert.letter_case import check_letter_case
 from ootrain.convert.preparation import examine, reserve
+from ootrain.convert.respelling import check_letter_case, note_near_twins
 from ootrain.convert.survey import draw_sample
 from ootrain.convert.tally import Tally
 from ootrain.errors import OotrainError, TryAgain, UsageError
@@ -154,6 +154,7 @@ class _Conversion:
         known = Tally.from_json(base.settings["first_tally"]) if base else None
         state = fill_store(self._writer, table, state, self._conventions, choice, known, runtime)
         table.note_empty_rows(runtime)
+        note_near_twins(state.schema, runtime.progress)
         manifest = self._commit(state, choice, records)
         drift = _drift(base.schema, known, state) if base and known else []
         return ConvertResult(manifest.rows, state.rows, len(sources), manifest, drift)

@@ -83,6 +83,10 @@ class _Describer:
         if numbers is None:
             read = partial(_numbers, column.value_type)
             numbers = np.concatenate([found for _, found in self._read(name, chunks, read)])
+        if any(chunk.array.type == pa.float32() for chunk in chunks()):
+            # In other files the same values may be decimals, which no edge should tell from these.
+            with np.errstate(over="ignore"):
+                numbers = numbers.astype(np.float32)
         distinct, counts = _counted(numbers)
         if len(distinct) == len(numbers) and column.value_type == "number":
             self._note_unique(name, len(numbers) * bool((np.floor(distinct) == distinct).all()))
@@ -204,4 +208,4 @@ def _counted(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not len(ordered):
         return ordered, np.empty(0, np.int64)
     bounds = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [len(ordered)]])
-    return ordered[bounds[:-1]] + 0.0, bounds[1:] - bounds[:-1]
+    return ordered[bounds[:-1]].astype(np.float64) + 0.0, bounds[1:] - bounds[:-1]

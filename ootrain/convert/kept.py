@@ -20,7 +20,7 @@ class Keeper:
 
     def __init__(self, table: Table, patterns: Sequence[str]) -> None:
         files = [file for file in table.files if file.rows != 0] or table.files
-        known = [*files[0].names, *files[0].source.folder_keys] if files else list(patterns)
+        known = [*files[0].names, *files[0].source.folder_keys]
         self.names = resolve_names(patterns, known, "--keep")
         self._types = {name: _common_type(files, name) for name in self.names}
         self._found: dict[str, dict[int, pa.Array]] = {name: {} for name in self.names}

@@ -12,7 +12,8 @@ import pyarrow as pa
 from ootrain.convert import memory
 from ootrain.convert.encoder import Encoder, columns_of, conventions_of, parser_types
 from ootrain.convert.kept import Keeper
-from ootrain.convert.letter_case import check_letter_case
+from ootrain.convert.respelling import check_letter_case
+from ootrain.errors import OotrainError
 from ootrain.options import TextOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
@@ -45,6 +46,8 @@ def read_slabs(
     """
     with open_sources(inputs, runtime) as sources, memory.reading_scope(runtime):
         table = Table(sources, text, runtime)
+        if not table.files:
+            raise OotrainError(f"{sources[0].name} is empty: it has not even a header.")
         keeper = Keeper(table, keep)
         table.check_columns([column.name for column in columns_of(schema)], keeper.names)
         slabs = _make_slabs(table, schema, runtime, work_row_bytes + keeper.row_bytes)

@@ -31,6 +31,7 @@ def test_columns_are_matched_by_name_and_typed_as_before(tmp_path, features):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
+        ("", "is empty"),
         ("x,Tree,code,y\n1,oak,7,no\n", "has no column 'tree'. Did you mean 'Tree'?"),
         ("x,tree,code,y\n1,oak,7,no\nbig,oak,7,no\n", "line 3: column 'x' holds 'big'"),
         (

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from ootrain.convert import describe
-from tests.convert.converting import convert, refusal, shrink, write, write_parquet
+from tests.convert.converting import convert, refusal, runtime, shrink, write, write_parquet
 
 
 def column_file(tmp_path, cells, name="a.csv"):
@@ -81,6 +81,12 @@ def test_booleans_in_any_letter_case(tmp_path):
 def test_hashes_that_look_like_numbers_stay_text(tmp_path):
     words = ["12e45678", "00012345", "12345", "ab12cd34", "0f3c9a7e", "9d0b11aa", "c0ffee00"]
     assert convert(column_file(tmp_path, words)).words("x") == words
+
+
+def test_spellings_that_nearly_match_are_kept_apart_and_pointed_out(tmp_path):
+    run = runtime()
+    assert convert(column_file(tmp_path, ["oak", "Oak"]), run=run).words("x") == ["oak", "Oak"]
+    assert "'Oak' and 'oak' in 'x'" in run.progress.notes[0]
 
 
 def test_an_integer_category_has_one_level_however_it_is_written(tmp_path):

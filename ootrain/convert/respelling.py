@@ -1,5 +1,6 @@
-"""Catching a table whose categories were saved in another letter case."""
+"""Catching categories that were meant to be the same but are spelt apart."""
 
+import unicodedata
 from contextlib import closing
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 
 from ootrain.convert.memory import least_job_bytes
 from ootrain.errors import OotrainError
+from ootrain.progress import Progress
 from ootrain.schema import Column, Schema
 from ootrain.tables import arrays
 from ootrain.tables.cells import UNTYPED, BadCell, Request
@@ -38,6 +40,24 @@ def check_letter_case(table: Table, schema: Schema, conventions: Conventions) ->
                         f"category is {level!r}. Most of its values differ so in letter case, and "
                         "categories match by spelling. Spell them as the training data did."
                     )
+
+
+def note_near_twins(schema: Schema, progress: Progress) -> None:
+    """Point out levels that differ only in letter case, in Unicode form or in a final full stop."""
+    twins = []
+    for column in (*schema.features, *schema.roles.values()):
+        seen: dict[str, str] = {}
+        for level in column.levels if column.value_type == "text" else ():
+            first = seen.setdefault(
+                unicodedata.normalize("NFKC", level).casefold().rstrip("."), level
+            )
+            if first != level:
+                twins.append(f"{first[:40]!a} and {level[:40]!a} in {column.name!r}")
+                break
+    if twins:
+        progress.note(
+            f"Categories match by spelling, so these are kept apart: {'; '.join(twins[:5])}."
+        )
 
 
 def _other_case(column: Column, array: pa.Array, spelt: Conventions) -> tuple[int, str, str] | None:

@@ -14,6 +14,7 @@ _NEEDED_TO_SCORE = ("offset", "exposure")
 
 @dataclass(frozen=True)
 class Choice:
+    header: list[str]  # every column of the input, used or not
     features: list[str]
     roles: dict[Role, str]
     categorical: frozenset[str]
@@ -48,6 +49,7 @@ def choose_columns(table: Table, options: ColumnOptions, like: Schema | None) ->
         advice = table.header_advice() or " Check --ignore and --features."
         raise OotrainError(f"No column is left to be a feature.{advice}")
     choice = Choice(
+        known,
         features,
         dict(sorted(roles.items())),
         frozenset(lists["categorical"]),

@@ -190,6 +190,7 @@ class _Conversion:
         base, rows, tally, unique = self._base, state.rows, state.tally, state.unique
         settings: dict[str, Any] = {
             "recipe": self._recipe,
+            "header": choice.header,
             "max_bin": choice.max_bin,
             "max_categories": choice.max_categories,
             "first_tally": tally.to_json(),

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-from ootrain.convert import journal
 from ootrain.convert.choice import Choice
 from ootrain.convert.encoder import Encoder
 from ootrain.convert.preparation import allow_encoding
@@ -22,6 +21,8 @@ from ootrain.store.writer import StoreWriter
 from ootrain.tables.cursor import Cursor
 from ootrain.tables.table import Table
 from ootrain.tables.values import Conventions
+
+CHECKPOINT_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ class _Filling:
         return _Milestone(slab_count, self._encoder.tally, self._encoder.level_counts())
 
     def _save_if_due(self, milestone: _Milestone) -> None:
-        if time.monotonic() - self._saved_at >= journal.INTERVAL_SECONDS:
+        if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
             self._save(milestone)
 
     def _save(self, milestone: _Milestone) -> None:

@@ -42,12 +42,13 @@ def read_slabs(
     `work` runs on the worker threads and may take `work_row_bytes` for each row, its result
     included. The slab is reused once the result has been used. `kept` has the columns that `keep`
     names, as the files have them. Tables with no rows give one slab with none. The tables must
-    have every feature and role of `schema`.
+    have every feature and role of `schema`, except that a weight may be absent from them all.
     """
     with open_sources(inputs, runtime) as sources, memory.reading_scope(runtime):
         table = Table(sources, text, runtime)
         if not table.files:
             raise OotrainError(f"{sources[0].name} is empty: it has not even a header.")
+        schema = _without_absent_weight(schema, table, runtime)
         keeper = Keeper(table, keep)
         table.check_columns([column.name for column in columns_of(schema)], keeper.names)
         slabs = _make_slabs(table, schema, runtime, work_row_bytes + keeper.row_bytes)
@@ -75,6 +76,14 @@ def read_slabs(
         table.check_unchanged()
         table.note_empty_rows(runtime)
         _note_unseen(encoder, cursor.row, runtime)
+
+
+def _without_absent_weight(schema: Schema, table: Table, runtime: Runtime) -> Schema:
+    weight = schema.roles.get("weight")
+    if weight is None or table.has_column(weight.name):
+        return schema
+    runtime.progress.note(f"There is no column {weight.name!r}, so every row has the same weight.")
+    return Schema(schema.features, {r: c for r, c in schema.roles.items() if r != "weight"})
 
 
 def _make_slabs(table: Table, schema: Schema, runtime: Runtime, row_bytes: int) -> list[Slab]:

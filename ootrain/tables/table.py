@@ -70,6 +70,9 @@ class Table:
                 )
         return list(names)
 
+    def has_column(self, name: str) -> bool:
+        return any(name in file.names or name in file.source.folder_keys for file in self.files)
+
     def check_columns(self, needed: Sequence[str], verbatim: Sequence[str] = ()) -> None:
         """Refuse, all at once, files that lack a column or hold it in a type that is not read."""
         problems = []

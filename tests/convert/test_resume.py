@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ootrain.budget import PROGRAM_BYTES
-from ootrain.convert import journal
+from ootrain.convert import filling, journal
 from ootrain.errors import TryAgain
 from ootrain.store.reader import open_store
 from tests.convert.converting import Notes, convert, refusal, runtime, shrink, write, write_parquet
@@ -109,7 +109,7 @@ def test_short_runs_get_through_the_survey(tmp_path, days, monkeypatch, interval
 
 
 def test_a_crash_goes_back_only_to_the_last_checkpoint(tmp_path, days, monkeypatch):
-    monkeypatch.setattr(journal, "INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(filling, "CHECKPOINT_SECONDS", 0)
     crashing, output = runtime(progress=Interrupter(7, lambda: 1 / 0)), tmp_path / "store"
     with pytest.raises(ZeroDivisionError):
         convert(days, output=output, label="y", run=crashing)

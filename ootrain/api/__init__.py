@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ootrain.api.guards import check_output, refusing_to_stall, running
+from ootrain.api.rows import Rows, as_inputs
 from ootrain.atomic import check_file_output, output_lock
 from ootrain.options import (
     ColumnOptions,
@@ -41,21 +42,21 @@ Data = PathLike | Sequence[PathLike]
 
 
 def convert(
-    inputs: Data, output: PathLike, *, runtime: Runtime | None = None, **options: Any
+    inputs: Data | Rows, output: PathLike, *, runtime: Runtime | None = None, **options: Any
 ) -> "ConvertResult":
-    """Convert files, folders or globs of CSV and Parquet into the store `output`."""
+    """Convert files, folders or globs of CSV and Parquet, or Arrow batches, into a store."""
     from ootrain.api.stores import schema_of
     from ootrain.convert.converter import convert_tables
-    from ootrain.store.commit import checkpoint_file, discard_staged
+    from ootrain.store.commit import discard_staged, saved_work
 
     settings, path = Settings("convert", options), Path(output)
-    how, tables = settings.group(ConvertOptions), as_paths(inputs)
+    how, tables = settings.group(ConvertOptions), as_inputs(inputs)
     columns, text = settings.group(ColumnOptions), settings.group(TextOptions)
     with running(settings, runtime) as runtime, output_lock(path):
         check_output(path, [how.like] if how.like and not how.append else [])
         like = schema_of(how.like) if how.like else None
         modes = {"append": how.append, "overwrite": how.overwrite}
-        with refusing_to_stall(path, [checkpoint_file(path)], runtime):
+        with refusing_to_stall(path, saved_work(path), runtime):
             result = convert_tables(tables, path, columns, text, runtime, like=like, **modes)
         discard_staged(path)  # of a run that was killed just after it committed
         return result

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from ootrain.atomic import failures_name, refuse_overlap
+from ootrain.cli.completion import complete_path, completer_for
 from ootrain.cli.config import read_config
 from ootrain.cli.console import console_progress
 from ootrain.cli.process import stopping_on_signals
@@ -73,12 +74,17 @@ def ootrain_command(
     def make(action: Action) -> click.Command:
         name = action.__module__.rpartition(".")[2]
         parameters: list[click.Parameter] = [
-            click.Argument([text.rstrip(".")], nargs=-1 if "..." in text else 1, required=True)
+            click.Argument(
+                [text.rstrip(".")],
+                nargs=-1 if "..." in text else 1,
+                required=True,
+                shell_complete=complete_path,
+            )
             for text in arguments
         ]
         names = [str(parameter.name) for parameter in parameters]
         if output:
-            parameters.append(click.Option(["-o", "--output"], metavar=output[0], help=output[1]))
+            parameters.append(_path_flag(["-o", "--output"], *output))
         parameters += [_flag_for(option) for option in declared(name).values()]
         parameters += _console_flags()
 
@@ -98,14 +104,22 @@ def _flag_for(option: Field[Any]) -> click.Option:
     if option.default not in (None, ()):
         text += f" Default: {option.default}."
     return click.Option(
-        [flag(option.name)], metavar=kind.placeholder, multiple=kind.repeatable, help=text
+        [flag(option.name)],
+        metavar=kind.placeholder,
+        multiple=kind.repeatable,
+        help=text,
+        shell_complete=completer_for(option),
     )
+
+
+def _path_flag(names: list[str], placeholder: str, text: str) -> click.Option:
+    return click.Option(names, metavar=placeholder, help=text, shell_complete=complete_path)
 
 
 def _console_flags() -> list[click.Option]:
     config_help = "Read options from this file. A flag beats the file."
     return [
-        click.Option(["--config"], metavar="FILE.toml", help=config_help),
+        _path_flag(["--config"], "FILE.toml", config_help),
         click.Option(["--json"], is_flag=True, help="Print the result as one JSON object."),
         click.Option(["-q", "--quiet"], is_flag=True, help="Print no progress and no summary."),
     ]

@@ -3,14 +3,14 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ootrain.atomic import beside, refuse_overlap
+from ootrain.atomic import refuse_overlap
 from ootrain.convert import history, memory
 from ootrain.convert.choice import Choice, choose_columns
 from ootrain.convert.encoder import columns_of, conventions_of
@@ -28,7 +28,7 @@ from ootrain.store import commit
 from ootrain.store.manifest import Manifest
 from ootrain.store.reader import is_store, open_store
 from ootrain.store.writer import StoreWriter
-from ootrain.tables.sources import Source, open_sources
+from ootrain.tables.sources import Inputs, Source, open_sources
 from ootrain.tables.table import Table
 
 
@@ -54,7 +54,7 @@ class ConvertResult:
 
 
 def convert_tables(
-    inputs: Sequence[str],
+    inputs: Inputs,
     output: Path,
     columns: ColumnOptions,
     text: TextOptions,
@@ -77,7 +77,9 @@ def convert_tables(
         job = _digest([recipe, records, [source.folder_keys for source in sources]])
         writer = StoreWriter(output, job, append=append, overwrite=overwrite)
         with writer, memory.reading_scope(runtime):
-            return _Conversion(writer, job, recipe, columns, text, like, runtime).run(sources)
+            return _Conversion(writer, job, recipe, columns, text, like, runtime).run(
+                sources, records
+            )
 
 
 @contextmanager
@@ -86,17 +88,13 @@ def _working_beside(output: Path, runtime: Runtime) -> Iterator[None]:
     users_scratch, runtime.scratch = runtime.scratch, runtime.scratch or output.absolute().parent
     try:
         yield
-        _journal_file(output).unlink(missing_ok=True)
+        commit.survey_file(output).unlink(missing_ok=True)
     except OotrainError as error:
         if not isinstance(error, TryAgain | UsageError):
-            _journal_file(output).unlink(missing_ok=True)
+            commit.survey_file(output).unlink(missing_ok=True)
         raise
     finally:
         runtime.scratch = users_scratch
-
-
-def _journal_file(output: Path) -> Path:
-    return beside(output, "survey")
 
 
 def _digest(content: Any) -> str:
@@ -139,10 +137,11 @@ class _Conversion:
             )
         self._conventions = conventions_of(text, self._like)
 
-    def run(self, sources: list[Source]) -> ConvertResult:
+    def run(self, sources: list[Source], records: list[history.Record]) -> ConvertResult:
         base, runtime = self._base, self._runtime
-        sources = history.new_sources(sources, base.sources) if base else sources
-        records = [history.record_of(source) for source in sources]
+        if base:
+            sources = history.new_sources(sources, base.sources)
+            records = [history.record_of(source) for source in sources]
         table = Table(sources, self._text, runtime)
         if not table.files:
             return self._nothing_to_add(sources)
@@ -179,7 +178,7 @@ class _Conversion:
         if self._like:
             check_letter_case(table, self._like, self._conventions)
         job = _digest([self._job, self._base and self._base.fingerprint])
-        draw = partial(draw_sample, journal=Journal(_journal_file(self._writer.path), job))
+        draw = partial(draw_sample, journal=Journal(commit.survey_file(self._writer.path), job))
         findings = examine(table, choice, self._conventions, self._runtime, draw)
         if findings is None:
             return None

@@ -28,7 +28,8 @@ from ootrain.tables.cells import BadCell
 from ootrain.tables.frames import Frame, locator, open_frame
 from ootrain.tables.spellings import to_keys
 
-_MOST_ROWS_TO_WALK = 32  # up to here, following each row's path beats working on columns
+# Following each row's path beats working on columns, up to a number of rows that grows with a tree.
+_ROWS_TO_WALK, _ROWS_TO_WALK_A_LEAF = 32, 0.2
 _PART_VALUES = 2**21
 _MOST_PART_ROWS = 2**16
 _FEWEST_SHARED_ROWS = 8192  # starting threads costs about as much as scoring this many
@@ -49,6 +50,8 @@ class FrameScorer:
         self._levels = {c.name: Levels(c, 0, self._conventions) for c in features if c.categorical}
         self._binner, self._scorer = Binner(features), model.scorer(self._schema)
         self._part_rows = min(max(_PART_VALUES // len(features), 2048), _MOST_PART_ROWS)
+        leaves = np.mean([len(tree.leaves) for tree in model.trees])
+        self._most_rows_to_walk = max(_ROWS_TO_WALK, leaves * _ROWS_TO_WALK_A_LEAF)
         self._local = threading.local()
 
     @cached_property
@@ -62,7 +65,7 @@ class FrameScorer:
     def raw_scores(self, table: Any, threads: int | None) -> np.ndarray:
         """`[outputs, rows]`."""
         frame = open_frame(table, self._wanted)
-        scorer = self._paths if frame.rows <= _MOST_ROWS_TO_WALK else self._scorer
+        scorer = self._paths if frame.rows <= self._most_rows_to_walk else self._scorer
         scores = np.empty((self._model.objective.outputs, frame.rows))
         self._compute(frame, scorer.raw_scores, scores, threads, _FEWEST_SHARED_ROWS)
         return scores

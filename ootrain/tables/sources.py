@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
@@ -54,6 +55,7 @@ class Source:
     def digest_is_whole(self) -> bool:
         return self.pipe_digest is not None or self.size_bytes <= 2 * _END_BYTES
 
+    @cached_property
     def digest(self) -> str:
         """A hash of both ends of the file, to know it again without reading it all."""
         if self.pipe_digest:
@@ -66,10 +68,23 @@ class Source:
         return hashed.hexdigest()
 
 
+@dataclass(frozen=True)
+class Batches:
+    """Rows from a Python program: a table, or a stream of them. They are treated as a pipe is."""
+
+    stream: object
+
+
+Inputs = Sequence[str] | Batches
+
+
 @contextmanager
-def open_sources(inputs: Sequence[str], runtime: Runtime) -> Iterator[list[Source]]:
+def open_sources(inputs: Inputs, runtime: Runtime) -> Iterator[list[Source]]:
     """The files of `inputs`, in order. Pipes are copied to scratch files that have no name."""
     with ExitStack() as stack:
+        if isinstance(inputs, Batches):
+            yield [_copy_batches(inputs, stack, runtime)]
+            return
         sources = []
         for name in expand_inputs(inputs):
             if name == "-":
@@ -143,6 +158,17 @@ def _folder_keys(path: Path) -> dict[str, str]:
 
 def _unescaped(part: str) -> str:
     return unquote(os.fsencode(part))
+
+
+def _copy_batches(batches: Batches, stack: ExitStack, runtime: Runtime) -> Source:
+    from ootrain.tables.batches import write_batches
+
+    copy = stack.enter_context(tempfile.TemporaryFile(dir=runtime.scratch))  # noqa: SIM115
+    with failures_name(runtime.scratch or Path(tempfile.gettempdir())):
+        write_batches(batches.stream, copy, runtime)
+        copy.seek(0)
+    digest = hashlib.file_digest(copy, "sha256").hexdigest()
+    return Source("the stream", Path(f"/dev/fd/{copy.fileno()}"), copy.tell(), 0, {}, digest)
 
 
 def _copy_pipe(name: str, pipe: BinaryIO, stack: ExitStack, runtime: Runtime) -> Source:

@@ -13,7 +13,7 @@ from ootrain.errors import OotrainError, TryAgain, UsageError
 def beside(output: Path, purpose: str) -> Path:
     """The hidden name, next to `output`, of something that belongs to it while it is made."""
     output = output.resolve()
-    return output.with_name(f".{output.name}.{purpose}")
+    return output.parent / f".{output.name}.{purpose}"
 
 
 def sync(path: Path) -> None:

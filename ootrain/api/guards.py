@@ -54,7 +54,7 @@ def refusing_to_stall(output: Path, saved: Sequence[Path], runtime: Runtime) -> 
     except TryAgain:
         if not runtime.is_past_deadline():
             raise
-        state = b"".join(hashlib.sha256(f.read_bytes()).digest() for f in saved if f.exists())
+        state = b"".join(_digest(file) for file in saved if file.exists())
         if state == earlier and not compiled.is_set():
             raise OotrainError(
                 f"--time-limit is too short to make progress on {output}: this run saved nothing "
@@ -64,6 +64,11 @@ def refusing_to_stall(output: Path, saved: Sequence[Path], runtime: Runtime) -> 
         raise
     finally:
         compile_listeners.remove(compiled.set)
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def check_output(output: Path, inputs: Sequence[str | os.PathLike[str]]) -> None:

@@ -14,7 +14,6 @@ from ootrain.options import TextOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Role, Schema
 from ootrain.slab import Slab
-from ootrain.store.layout import SHARD_BYTES
 from ootrain.store.reader import Store, open_store, store_among
 
 if TYPE_CHECKING:
@@ -91,7 +90,7 @@ class Scoring:
         with open_store(path) as store:
             schema = self._schema_in(store, roles)
             scorer = self.model.scorer(schema)
-            worker_bytes = Slab.size_bytes(schema, store.slab_rows) + SHARD_BYTES
+            worker_bytes = Slab.size_bytes(schema, store.slab_rows) + store.layout.shard_bytes
             worker_bytes += row_bytes * store.slab_rows
             runtime.budget.require(worker_bytes, "score this store")
             workers = runtime.budget.workers(runtime.threads + 1, worker_bytes)

@@ -20,6 +20,16 @@ def checkpoint_file(path: Path) -> Path:
     return beside(path, "convert-checkpoint")
 
 
+def survey_file(path: Path) -> Path:
+    """The converter's own checkpoint, from before there is a schema."""
+    return beside(path, "survey")
+
+
+def saved_work(path: Path) -> list[Path]:
+    """The files that change when the making of a store advances."""
+    return [survey_file(path), checkpoint_file(path), path / MANIFEST_NAME]
+
+
 def remove_tree(folder: Path) -> None:
     if folder.is_symlink():
         folder.unlink()
@@ -37,6 +47,7 @@ def discard_staged(path: Path) -> None:
 def remove_store(path: Path) -> None:
     """Remove a store and all that belongs to it. A kill leaves it whole or gone."""
     discard_staged(path)
+    survey_file(path).unlink(missing_ok=True)
     remove_tree(beside(path, "replaced"))
     if path.exists():
         remove_tree(path.rename(staging_folder(path)))
@@ -60,9 +71,12 @@ def install_store(path: Path) -> None:
     """Rename the staged store to `path`, in place of the store that may be there."""
     target, replaced = path.resolve(), beside(path, "replaced")
     if is_store(target):
-        shutil.copymode(target, staging_folder(path))
         target.rename(replaced)
-    staging_folder(path).rename(target)
+    try:
+        staging_folder(path).rename(target)
+    except OSError:
+        recover(path)
+        raise
     sync(target.parent)
     remove_tree(replaced)
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ootrain.document import Damaged
 from ootrain.runtime import Runtime
-from ootrain.store.layout import SHARD_BYTES
 from ootrain.store.manifest import REMEDY
 from ootrain.store.reader import Store
 
@@ -27,8 +26,8 @@ def verify_store(path: Path, runtime: Runtime) -> VerifyResult:
         def check_slab(index: int) -> list[int | str]:
             return [_check(store, block, index) for block in blocks]
 
-        runtime.budget.require(SHARD_BYTES, "verify a store")
-        workers = runtime.budget.workers(runtime.threads, SHARD_BYTES)
+        runtime.budget.require(store.layout.shard_bytes, "verify a store")
+        workers = runtime.budget.workers(runtime.threads, store.layout.shard_bytes)
         problems = [str(problem) for problem in store.metadata_problems]
         checked_bytes = 0
         with runtime.progress.task("Verifying", store.slab_count, "slabs") as advance:

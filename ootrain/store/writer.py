@@ -12,6 +12,7 @@ Shards are staged in a hidden folder beside the store. Leaving without a commit 
 a checkpoint refers to them.
 """
 
+import shutil
 from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -100,8 +101,11 @@ class StoreWriter:
             self._check_resumed_shards(every_byte=False)
         else:
             commit.discard_staged(self.path)
+        self._staged.mkdir(exist_ok=True)
+        if self.path.exists():
+            shutil.copymode(self.path, self._staged)  # a private store's rows stay private
         for array in self._layout.arrays:
-            (self._staged / array).mkdir(parents=True, exist_ok=True)
+            (self._staged / array).mkdir(exist_ok=True)
 
     def read_tail(self, slab: Slab) -> int:
         """Fill `slab` with the rows that `first_slab` had before this append, and count them."""
@@ -237,6 +241,11 @@ class StoreWriter:
 
 
 def _check_target(path: Path, replaceable: bool) -> None:
+    if path.resolve().is_mount():
+        raise OotrainError(
+            f"{path} is a mount point, which cannot be replaced in one step. "
+            f"Put the store inside it, as in {path / 'data.zarr'}."
+        )
     if is_store(path):
         if not replaceable:
             raise StoreExists(

@@ -3,8 +3,10 @@
 import argparse
 import hashlib
 import io
+import itertools
 import json
 import os
+import signal
 import tempfile
 import traceback
 import warnings
@@ -63,15 +65,44 @@ def finish(child: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
+def dies_at_step(step: int, job) -> bool:
+    """Run `job` in a child that dies just before renaming or removal `step`; say if it did."""
+    steps = itertools.count()
+
+    def dying(function):
+        def counted(*arguments, **keywords):
+            if next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*arguments, **keywords)
+
+        return counted
+
+    def doomed() -> int:
+        for name in ("rename", "replace", "rmdir"):
+            setattr(os, name, dying(getattr(os, name)))
+        plain = Path.unlink
+        Path.unlink = lambda path, **given: (dying(plain) if path.exists() else plain)(
+            path, **given
+        )
+        job()
+        return 0
+
+    status = finish(start(doomed))
+    assert status in (0, -signal.SIGKILL)
+    return status != 0
+
+
 @contextmanager
-def in_miniature():
+def in_miniature(checkpoint_seconds: float = 0.005):
     """Small slabs and frequent checkpoints, so that a small job goes through every state."""
     values = {
+        "ootrain.convert.journal.INTERVAL_SECONDS": checkpoint_seconds,
+        "ootrain.convert.filling.CHECKPOINT_SECONDS": checkpoint_seconds,
+        "ootrain.train.checkpoint.INTERVAL_SECONDS": checkpoint_seconds,
+        "ootrain.train.checkpoint._LARGEST_SHARE_OF_TIME": 0.5,
+        # Last, so that the modules imported for the patches above copy the real values.
         "ootrain.store.layout.LARGEST_SLAB_ROWS": 4096,
         "ootrain.store.layout.SHARD_BYTES": 2 * 4096,
-        "ootrain.convert.filling.CHECKPOINT_SECONDS": 0.005,
-        "ootrain.train.checkpoint.INTERVAL_SECONDS": 0.005,
-        "ootrain.train.checkpoint._LARGEST_SHARE_OF_TIME": 0.5,
     }
     with ExitStack() as stack:
         for name, value in values.items():
@@ -123,4 +154,4 @@ def main(trials, count: int) -> None:
         counted = trials(Path(folder), options.count, options.seed)
     for name, number in sorted(counted.items()):
         print(f"{number:6} {name}")
-    print(f"All {options.count} trials passed.")
+    print("All trials passed.")

@@ -41,6 +41,17 @@ class Job:
         succeed("verify", self.output)
         return succeed("inspect", self.output, "--json").json["fingerprint"]
 
+    def recover(self) -> str:
+        """Check what a kill left and what a rerun makes of it, and say when the kill came."""
+        state, saved = self.state(), any(self.folder.glob(".*checkpoint"))
+        assert state in (self.earlier, self.later), f"{self.arguments} left half an output"
+        succeed(*self.arguments)
+        differences = snapshot(self.folder).items() ^ self.expected.items()
+        assert not differences, (self.arguments, differences)
+        if state == self.later:
+            return "after the commit"
+        return "with a checkpoint" if saved else "early"
+
     def kill_midway(self, chance: random.Random) -> None:
         while True:
             self.reset()
@@ -81,14 +92,7 @@ def trials(root: Path, count: int, seed: int) -> Counter:
         for trial in range(count):
             name, job = jobs[trial % len(jobs)]
             job.kill_midway(chance)
-            state = job.state()
-            assert state in (job.earlier, job.later), f"trial {trial}: {name} left half an output"
-            saved = any(job.folder.glob(".*checkpoint"))
-            when = "after the commit" if state == job.later else "with a checkpoint"
-            counted[f"{name}: killed {when if saved or state == job.later else 'early'}"] += 1
-            succeed(*job.arguments)
-            found = snapshot(job.folder)
-            assert found == job.expected, (trial, name, found.items() ^ job.expected.items())
+            counted[f"{name}: killed {job.recover()}"] += 1
     return counted
 
 

@@ -1,4 +1,11 @@
 import io
+import os
+import pty
+import re
+import subprocess
+import sys
+import termios
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -105,3 +112,35 @@ def test_tables_train_and_validate_as_their_stores_do(work):
     evaluated = succeed("evaluate", "a.json", "v.csv", "--json").json["metrics"]
     assert stores["metrics"] == tables["metrics"] == pytest.approx(evaluated)
     assert not list(Path("spare").iterdir())
+
+
+@pytest.mark.parametrize("data", ["t.csv", "s.zarr"])
+@pytest.mark.parametrize("command", [["predict", "-o", "p.parquet"], ["evaluate"]])
+def test_the_smallest_limit_named_is_enough_and_holds(command, data, work):
+    arguments = [*command, "m.json", data, "--quiet", "--memory"]
+    smallest = int(re.search(r"--memory (\d+)MB", attempt(*arguments, "100MB").log)[1])
+    assert attempt(*arguments, f"{smallest - 1}MB").status == 1
+    code = (
+        "import sys; from ootrain import cli, machine; cli.prepare(); "
+        "print(cli.run(sys.argv[1:]), machine.peak_memory_bytes())"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code, *arguments, f"{smallest}MB"])
+    status, peak_bytes = map(int, output.split())
+    assert status == 0 and peak_bytes < smallest * 10**6
+
+
+def test_a_terminal_gets_bars_and_no_time_stamps(work):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 100))
+    command = [sys.executable, "-m", "ootrain", "verify", "s.zarr"]
+    subprocess.run(command, stderr=theirs, stdout=theirs, check=True)
+    os.close(theirs)
+    with os.fdopen(ours, "rb", buffering=0) as terminal:
+        shown = b"".join(iter(lambda: read_some(terminal), b"")).decode()
+    assert re.match(r"\rVerifying: +0%\|", shown) and "s.zarr is whole" in shown
+
+
+def read_some(terminal):
+    with suppress(OSError):  # how a terminal that nobody holds open ends
+        return terminal.read(4096)
+    return b""

@@ -1,14 +1,12 @@
 import itertools
 import os
-import pathlib
-import shutil
 
 import pytest
 
 from ootrain.errors import OotrainError, TryAgain
 from ootrain.store.reader import is_store, open_store
 from ootrain.store.writer import StoreWriter
-from scripts.faults.harness import finish, snapshot, start
+from scripts.faults.harness import dies_at_step, snapshot
 from tests.store.builders import (
     SCHEMA,
     assert_holds,
@@ -111,27 +109,6 @@ def test_only_a_store_is_overwritten_and_only_when_asked(tmp_path):
     assert_store_holds(write_store(path, COLUMNS, overwrite=True), COLUMNS, ROWS)
 
 
-def die_at_step(step, job):
-    """Run `job` in a child that dies just before its `step`th change of a name; say if it did."""
-    steps = itertools.count()
-
-    def dying(function):
-        return lambda *given, **named: (
-            os._exit(9) if next(steps) == step else function(*given, **named)
-        )
-
-    def doomed():
-        pathlib.Path.rename = dying(pathlib.Path.rename)
-        pathlib.Path.replace = dying(pathlib.Path.replace)
-        shutil.rmtree = dying(shutil.rmtree)
-        job()
-        return 0
-
-    status = finish(start(doomed))
-    assert status in (0, 9)
-    return status == 9
-
-
 @pytest.mark.parametrize("mode", ["append", "overwrite"])
 def test_a_kill_at_any_step_of_a_commit_does_no_harm(mode, tmp_path, undisturbed, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
@@ -140,7 +117,7 @@ def test_a_kill_at_any_step_of_a_commit_does_no_harm(mode, tmp_path, undisturbed
         path.parent.mkdir()
         write_store(path, COLUMNS, 5000)
         leave_checkpoint(path, **{mode: True})
-        if not die_at_step(step, lambda path=path: write_store(path, COLUMNS, **{mode: True})):
+        if not dies_at_step(step, lambda path=path: write_store(path, COLUMNS, **{mode: True})):
             break
         if mode == "append" or path.exists():
             with open_store(path) as store:

@@ -62,6 +62,9 @@ DEFAULT_MAX_CATEGORIES = 10_000
 
 @dataclass(frozen=True)
 class LearnerOptions:
+    learner: Literal["gbdt", "forest", "linear"] = option(
+        "gbdt", "Boosted trees, a random forest, or one weight for each bin."
+    )
     objective: str | None = option(None, "Loss to minimise. Default: chosen from the label.")
     positive_class: str | None = option(None, "The label value that a binary model scores.")
     num_iterations: int = option(100, "Boosting rounds.", low=1)
@@ -77,6 +80,9 @@ class LearnerOptions:
     lambda_l2: float = option(0.0, "L2 penalty on leaf values.", low=0)
     min_gain_to_split: float = option(0.0, "Smallest gain worth a split.", low=0)
     feature_fraction: float = option(1.0, "Share of the features for each tree.", above=0, high=1)
+    feature_fraction_bynode: float | None = option(
+        None, "Share of the features for each split. Default: set by the learner.", above=0, high=1
+    )
     cat_smooth: float = option(10.0, "Smoothing of the order of categories.", low=0)
     cat_l2: float = option(10.0, "Extra L2 penalty in categorical splits.", low=0)
     min_data_per_group: int = option(100, "Fewest rows in a set of categories.", low=1)
@@ -97,6 +103,13 @@ class LearnerOptions:
         "auto", "Rows that trees grow on: auto, all or a number."
     )
     seed: int = option(0, "Seed of every random choice.", low=0, high=2**63 - 1)
+
+
+# Where a learner's defaults differ from those above.
+LEARNER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "forest": {"num_leaves": 2048, "min_data_in_leaf": 5},
+    "linear": {"num_iterations": 500, "lambda_l2": 1.0},
+}
 
 
 @dataclass(frozen=True)
@@ -154,6 +167,11 @@ class ExportOptions:
     )
 
 
+@dataclass(frozen=True)
+class ReportOptions:
+    data: Names = option((), "Labelled tables, or a store, to judge the model on.", unit="paths")
+
+
 # The groups of options that each command, and the Python function of its name, takes.
 COMMAND_OPTIONS: dict[str, tuple[type, ...]] = {
     "convert": (ColumnOptions, TextOptions, ConvertOptions, StopOptions, RunOptions),
@@ -171,6 +189,7 @@ COMMAND_OPTIONS: dict[str, tuple[type, ...]] = {
     "inspect": (RunOptions,),
     "verify": (RunOptions,),
     "export": (ExportOptions, RunOptions),
+    "report": (ReportOptions, TextOptions, RunOptions),
 }
 COMMAND_OPTIONS["plan"] = tuple(
     dict.fromkeys(COMMAND_OPTIONS["train"] + COMMAND_OPTIONS["convert"])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from ootrain.errors import UsageError, suggestion
-from ootrain.options import COMMAND_OPTIONS, Names
+from ootrain.options import COMMAND_OPTIONS, LEARNER_DEFAULTS, Names
 from ootrain.units import parse_duration, parse_size
 
 Group = TypeVar("Group")
@@ -45,7 +45,8 @@ class Settings:
 
     def group(self, kind: type[Group]) -> Group:
         names = {option.name for option in fields(kind)}  # type: ignore[arg-type]
-        return kind(**{name: value for name, value in self.values.items() if name in names})
+        values = LEARNER_DEFAULTS.get(self.values.get("learner", ""), {}) | self.values
+        return kind(**{name: value for name, value in values.items() if name in names})
 
 
 def checked(option: Field[Any], given: Any) -> Any:

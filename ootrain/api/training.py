@@ -25,7 +25,6 @@ from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.settings import Settings
 from ootrain.store import commit
-from ootrain.store.layout import MANIFEST_NAME
 from ootrain.store.reader import Store, open_store, size_of, store_among
 from ootrain.store.writer import StoreExists
 from ootrain.train.checkpoint import Checkpoint
@@ -48,7 +47,7 @@ def train_from(
     check_output(output, [*data, *validation.valid, *([init_path] if init_path else [])])
     init = load_model(init_path) if init_path else None
     interim = _InterimStores(output, settings.group(TextOptions), runtime)
-    saved = [Checkpoint(output, key="").path, *interim.saved_work()]
+    saved = [*Checkpoint(output, key="").files, *interim.saved_work()]
     with interim, refusing_to_stall(output, saved, runtime), ExitStack() as stores:
         columns, valid = settings.group(ColumnOptions), None
         if path := store_among(data):
@@ -110,8 +109,7 @@ class _InterimStores:
         return self._convert(data, self._path("valid"), columns, like)
 
     def saved_work(self) -> list[Path]:
-        paths = self._paths()
-        return [*map(commit.checkpoint_file, paths), *(path / MANIFEST_NAME for path in paths)]
+        return [file for path in self._paths() for file in commit.saved_work(path)]
 
     def _paths(self) -> list[Path]:
         return [self._path("train"), self._path("valid")]

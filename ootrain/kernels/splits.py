@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import bits_float, float_bits, take_turn
+from ootrain.kernels.intrinsics import bits_float, float_bits, mix32, take_turn
 from ootrain.kernels.jit import helper, kernel
 from ootrain.kernels.structs import NONE
 
@@ -181,6 +181,19 @@ def _search_sets(
 
 
 @helper
+def _is_drawn(node: Record, feature: int, features: int, fraction: float) -> bool:
+    """Whether a node may split on a feature. One is certain to be drawn.
+
+    The seed is the node's sums, as its number depends on how the waves fell.
+    """
+    gradient, hessian = node["gradient"], node["hessian"]
+    seed = np.int64(mix32(gradient ^ (gradient >> 32)))
+    seed = np.int64(mix32(seed + (hessian ^ (hessian >> 32))))
+    chance = (fraction * features - 1) / max(features - 1, 1)
+    return feature == seed % features or mix32(seed + feature) < chance * 2.0**32
+
+
+@helper
 def _search_node(
     node: Record,
     histogram: Array,
@@ -212,6 +225,9 @@ def _search_node(
     best["field"] = NONE
     for field in range(first_field, end_field):
         if not fields[field]["active"] or least > totals[1] // 2:
+            continue
+        fraction = rules["feature_fraction_bynode"]
+        if fraction < 1 and not _is_drawn(node, fields[field]["feature"], len(fields), fraction):
             continue
         first, codes = fields[field]["first_bin"], fields[field]["codes"]
         gradients, hessians = (

@@ -99,6 +99,7 @@ RULES = _record(
     min_data_per_group=np.float64,
     cat_smooth=np.float64,
     cat_l2=np.float64,
+    feature_fraction_bynode=np.float64,
     max_depth=np.int64,
 )
 

@@ -5,6 +5,7 @@ from ootrain.metrics import means
 from ootrain.metrics.auc import AreaUnderCurve, AveragePrecision
 from ootrain.metrics.base import Metric, Scored, Tally
 from ootrain.metrics.confusion import F1
+from ootrain.metrics.ndcg import NDCG
 from ootrain.objectives.base import Objective
 
 __all__ = ["Metric", "Scored", "Tally", "make_metric", "metric_class"]
@@ -25,10 +26,14 @@ _METRICS: tuple[type[Metric], ...] = (
     means.PoissonDeviance,
     means.GammaDeviance,
     means.TweedieDeviance,
+    NDCG,
 )
 
 
 def metric_class(name: str) -> type[Metric]:
+    if name.lower().startswith("ndcg@"):
+        NDCG.rank_in(name)
+        return NDCG
     for metric in _METRICS:
         if name.lower() in (metric.name, *metric.aliases):
             return metric
@@ -45,4 +50,4 @@ def make_metric(name: str, objective: Objective) -> Metric:
         raise UsageError(
             f"--metric {name} does not apply to a {objective.name} model. Choose from {suitable}."
         )
-    return metric(objective)
+    return NDCG(objective, NDCG.rank_in(name)) if metric is NDCG else metric(objective)

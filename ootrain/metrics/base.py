@@ -36,10 +36,12 @@ def _plain(values: np.ndarray) -> np.ndarray:
 
 
 class Metric(ABC):
-    name: ClassVar[str]
+    name: str
     aliases: ClassVar[tuple[str, ...]] = ()  # LightGBM's names for it
     higher_is_better: ClassVar[bool] = False
     tasks: ClassVar[tuple[Task, ...]] = ("number", "share", "binary")
+    # Its summaries are of whole queries, so only a tally can take rows as they come.
+    takes_queries: ClassVar[bool] = False
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective

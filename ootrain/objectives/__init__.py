@@ -4,7 +4,9 @@ from ootrain.errors import UsageError, suggestion
 from ootrain.objectives.amounts import Gamma, Poisson, Tweedie
 from ootrain.objectives.base import Objective
 from ootrain.objectives.classes import Binary, Multiclass
+from ootrain.objectives.forests import BinaryForest, MulticlassForest
 from ootrain.objectives.numbers import AbsoluteError, CrossEntropy, Huber, Quantile, Regression
+from ootrain.objectives.ranking import Lambdarank
 
 _OFFERED: tuple[type[Objective], ...] = (
     Regression,
@@ -17,9 +19,12 @@ _OFFERED: tuple[type[Objective], ...] = (
     Gamma,
     Tweedie,
     CrossEntropy,
+    Lambdarank,
 )
 # All that a model file may name.
-OBJECTIVES: dict[str, type[Objective]] = {kind.name: kind for kind in _OFFERED}
+OBJECTIVES: dict[str, type[Objective]] = {
+    kind.name: kind for kind in (*_OFFERED, BinaryForest, MulticlassForest)
+}
 
 
 def objective_kind(name: str) -> type[Objective]:

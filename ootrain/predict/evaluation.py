@@ -1,21 +1,24 @@
 """Exact metrics of a model on labelled rows."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from ootrain.budget import Budget
 from ootrain.errors import OotrainError
-from ootrain.metrics import Scored, Tally, make_metric
+from ootrain.metrics import Scored, make_metric
 from ootrain.metrics.confusion import Confusion
 from ootrain.model.model import Model
 from ootrain.objectives.classes import Binary, Multiclass
 from ootrain.predict.streams import ScoredSlab, Scoring
+from ootrain.schema import Role
 
 _ROW_BYTES = 128  # the labelled rows, and their sorting for the AUC
+_LEAST_TALLY_BYTES, _READING_BYTES = 48_000_000, 400_000_000
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,32 @@ class EvaluateResult:
     confusion: dict[str, Any] | None = None
 
 
-def evaluate_model(scoring: Scoring, names: Sequence[str], scratch: Path) -> EvaluateResult:
+class Total(Protocol):
+    """Any thread may `prepare` rows; one thread `add`s them, in row order."""
+
+    def prepare(self, scored: Scored) -> Any: ...
+
+    def add(self, prepared: Any) -> None: ...
+
+
+def evaluate_model(
+    scoring: Scoring, names: Sequence[str], scratch: Path, others: Sequence[Total] = ()
+) -> EvaluateResult:
+    """`others` are shown the labelled rows too."""
     model = scoring.model
     asked = (
         make_metric(name, model.objective) for name in names or model.objective.default_metrics
     )
     metrics = {metric.name: metric for metric in asked}
     with ExitStack() as stack:
-        tallies = [
-            stack.enter_context(closing(metric.tally(scoring.runtime, scratch)))
-            for metric in metrics.values()
-        ]
+        with _allowance_for_tallies(scoring.runtime.budget):
+            tallies = [
+                stack.enter_context(closing(metric.tally(scoring.runtime, scratch)))
+                for metric in metrics.values()
+            ]
         objective = model.objective
         confusion = Confusion(objective) if isinstance(objective, Binary | Multiclass) else None
-        totals: list[Tally | Confusion] = [*tallies, *filter(None, [confusion])]
+        totals: list[Total] = [*tallies, *others, *filter(None, [confusion])]
 
         def prepare(part: ScoredSlab) -> tuple[int, int, list[Any]]:
             scored = _labelled(model, part)
@@ -48,7 +63,10 @@ def evaluate_model(scoring: Scoring, names: Sequence[str], scratch: Path) -> Eva
 
         rows = labelled_rows = 0
         row_bytes = _ROW_BYTES + 24 * (objective.outputs - 1)
-        parts = stack.enter_context(closing(scoring.map(prepare, row_bytes, ("label", "weight"))))
+        roles: list[Role] = ["label", "weight"]
+        if any(metric.takes_queries for metric in metrics.values()):
+            roles.append("group")
+        parts = stack.enter_context(closing(scoring.map(prepare, row_bytes, roles)))
         for count, labelled_count, prepared in parts:
             rows, labelled_rows = rows + count, labelled_rows + labelled_count
             for total, share in zip(totals, prepared, strict=True):
@@ -64,10 +82,23 @@ def evaluate_model(scoring: Scoring, names: Sequence[str], scratch: Path) -> Eva
     return EvaluateResult(labelled_rows, rows - labelled_rows, values, matrix)
 
 
+@contextmanager
+def _allowance_for_tallies(budget: Budget) -> Iterator[None]:
+    """Tallies take a share of what is free, so under a small limit they are shown a fixed amount.
+
+    Otherwise the smallest limit that a refusal names would be too small in its turn.
+    """
+    hidden_bytes = min(budget.free_bytes - _LEAST_TALLY_BYTES, _READING_BYTES)
+    budget.take(hidden_bytes)
+    yield
+    budget.take(-hidden_bytes)
+
+
 def _labelled(model: Model, part: ScoredSlab) -> Scored:
     slab = part.slab
     targets = model.targets(slab.roles["label"][: slab.rows], slab.schema.roles["label"])
     blank = np.isnan(targets)
     chosen = ~blank if blank.any() else slice(None)
     weights = slab.roles["weight"][: slab.rows][chosen] if "weight" in slab.roles else None
-    return Scored(part.raw[:, chosen], targets[chosen], weights)
+    groups = slab.roles["group"][: slab.rows][chosen] if "group" in slab.roles else None
+    return Scored(part.raw[:, chosen], targets[chosen], weights, groups)

@@ -32,7 +32,7 @@ def model_text(path: str, facts: Facts) -> str:
         column["name"]: column for column in facts["columns"] if column["role"] == "feature"
     }
     roles = [f"{c['role']} {shown(c['name'])}" for c in facts["columns"] if c["role"] != "feature"]
-    if facts["objective"] == "binary":
+    if facts["objective"].startswith("binary"):
         roles.append(f"positive class {shown(facts['classes'][1])}")
     total_gain = sum(importance["gain"] for importance in facts["importances"]) or 1
     cells = [("Feature", "Type", "Kept as", "Gain", "Splits")]

@@ -13,21 +13,41 @@ from ootrain.train import sizing
 from ootrain.train.gradients import Grown
 from ootrain.train.job import Job
 from ootrain.train.refit import LeafRefitter
+from ootrain.train.rows import Rows
 from ootrain.train.sampler import Sampler
 from ootrain.train.seeds import derived_seed
 from ootrain.train.workset import Workset
 
 # On all the rows, a round is only the stretch between two validation passes.
-_ALL_ROWS_ROUND = 10
+ROUND_ITERATIONS = 10
+
+
+def write_rows(
+    workset: Workset,
+    position: int,
+    slab: Slab,
+    rows: Rows,
+    chosen: np.ndarray,
+    scores: np.ndarray,
+    chance: float = 1.0,
+) -> None:
+    """Copy the chosen rows of a slab, which were all as likely to be drawn, and their `scores`."""
+    used = slice(None) if len(chosen) == slab.rows else chosen
+    weights = None if rows.weights is None else rows.weights[used]
+    chances = np.full(len(chosen), chance) if workset.shape.sampled else None
+    workset.write_values(position, scores, rows.targets[used], weights, chances)
+    workset.write_codes(position, slab, chosen)
 
 
 class Booster:
+    """Forests and ranking change how a round's rows are chosen and what a tree is fitted to."""
+
     def __init__(self, job: Job) -> None:
         self._job, self._model = job, job.model
         self.sample_rows = 0  # the most that any tree grew on
         self.timings: dict[str, float] = Counter()  # type: ignore[assignment]
         self._sampler: Sampler | None = None
-        self._all_rows: Workset | None = None
+        self._workset: Workset | None = None  # unless it is the sampler's
         self._pending: Grown | None = None
         refit = job.model.objective.refit
         self._refitter = refit and LeafRefitter(job, refit)
@@ -36,11 +56,8 @@ class Booster:
         self, goal: int, is_done: Callable[[], bool], after_iteration: Callable[[], None]
     ) -> None:
         """Grow until the model has `goal` iterations, or validation says that it `is_done`."""
-        job, model = self._job, self._model
-        first_rows = sizing.first_rows(job.learner, job.census.training_rows)
+        model = self._model
         try:
-            if first_rows and model.iterations < goal:
-                self._sampler = Sampler(job, first_rows)
             while model.iterations < goal:
                 with self._timed("passes"):
                     workset, represented, end = self._prepare()
@@ -54,21 +71,29 @@ class Booster:
                 self._add_pending(workset if self._sampler else None)
             self._validate()
         finally:
-            for holder in (self._sampler, self._all_rows):
-                if holder:
-                    holder.close()
+            self._close()
+
+    def _close(self) -> None:
+        for holder in (self._sampler, self._workset):
+            if holder:
+                holder.close()
+        self._sampler = self._workset = self._pending = None
 
     def _prepare(self) -> tuple[Workset, float, int]:
-        if self._sampler:
+        """The rows for the next trees, the rows that they stand for, and the round's end."""
+        job, rows = self._job, self._job.census.training_rows
+        if self._workset is None and (first_rows := sizing.first_rows(job.learner, rows)):
+            self._sampler = self._sampler or Sampler(job, first_rows)
             if prepared := self._sampler.prepare():
                 return prepared
-            self._sampler.close()
-            self._sampler = None
-        if self._all_rows is None:
-            self._all_rows = self._job.workset(self._job.census.training_rows, sampled=False)
-            self._load_all_rows(self._all_rows)
-        end = (self._model.iterations // _ALL_ROWS_ROUND + 1) * _ALL_ROWS_ROUND
-        return self._all_rows, self._all_rows.rows, end
+            self._close()
+        if self._workset is None:
+            self._workset = job.workset(rows, sampled=False)
+            self._load_all_rows(self._workset)
+        return self._workset, rows, self._round_end()
+
+    def _round_end(self) -> int:
+        return (self._model.iterations // ROUND_ITERATIONS + 1) * ROUND_ITERATIONS
 
     def _load_all_rows(self, workset: Workset) -> None:
         job = self._job
@@ -76,13 +101,9 @@ class Booster:
 
         def load(index: int, slab: Slab) -> None:
             rows, position = job.rule.apply(slab), int(job.census.training_starts[index])
-            chosen = rows.indices(rows.training)
-            used = slice(None) if rows.training is None else chosen
-            weights = None if rows.weights is None else rows.weights[used]
-            workset.write_values(
-                position, scorer.raw_scores(slab)[:, used], rows.targets[used], weights
-            )
-            workset.write_codes(position, slab, chosen)
+            chosen, scores = rows.indices(rows.training), scorer.raw_scores(slab)
+            scores = scores if rows.training is None else scores[:, chosen]
+            write_rows(workset, position, slab, rows, chosen, scores)
 
         job.reader.visit(job.reader.schema, load)
         workset.rows = workset.capacity
@@ -94,7 +115,8 @@ class Booster:
             outputs = job.gradient_step.compute(workset, self._model.iterations, self._pending)
             self._pending = None
         for output, gradients in enumerate(outputs):
-            self._add_pending(workset)
+            if output:
+                self._add_pending(workset)
             self._choose_features(output)
             with self._timed("trees"):
                 tree, self._pending = job.grower.grow(workset, output, gradients, represented)

@@ -17,8 +17,13 @@ class Checkpoint:
     """`key` stands for the data and the options. Only a run with the same key resumes."""
 
     def __init__(self, output: Path, key: str) -> None:
-        self.path, self._key = beside(output, "checkpoint"), key
+        self.path, self.key = beside(output, "checkpoint"), key
+        self.journal_path = beside(output, "journal")  # what a linear fit keeps instead
         self._due = time.monotonic() + INTERVAL_SECONDS
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, self.journal_path]
 
     def load(self, progress: Progress) -> Model | None:
         if not self.path.exists():
@@ -27,7 +32,7 @@ class Checkpoint:
         data = self.path.read_bytes()
         content = load_document("checkpoint", FORMAT_VERSION, data, self.path, remedy, as_tree)
         model = model_from_json(content, self.path, remedy)
-        if content.get("key") != self._key:
+        if content.get("key") != self.key:
             progress.note(f"{self.path} is for other data or options, so training starts afresh.")
             return None
         progress.note(f"Resuming from the checkpoint at iteration {model.iterations}.")
@@ -37,7 +42,7 @@ class Checkpoint:
         started = time.monotonic()
         with atomic_output(self.path) as temporary:
             write_document(
-                "checkpoint", FORMAT_VERSION, model_pieces(model, key=self._key), temporary
+                "checkpoint", FORMAT_VERSION, model_pieces(model, key=self.key), temporary
             )
         ended = time.monotonic()
         self._due = ended + max(INTERVAL_SECONDS, (ended - started) / _LARGEST_SHARE_OF_TIME)
@@ -49,3 +54,4 @@ class Checkpoint:
     def clear(self) -> None:
         beside(self.path, "partial").unlink(missing_ok=True)
         self.path.unlink(missing_ok=True)
+        self.journal_path.unlink(missing_ok=True)

@@ -1,12 +1,15 @@
 """Settles what the options leave open: the features, the objective and the rows' roles."""
 
-from dataclasses import replace
+import math
+from dataclasses import fields, replace
 from typing import Any
 
 from ootrain.errors import OotrainError, UsageError
+from ootrain.metrics import metric_class
 from ootrain.model.model import Model
 from ootrain.objectives import objective_kind
 from ootrain.objectives.base import OBJECTIVE_OPTIONS, Labels, Objective
+from ootrain.objectives.forests import for_forest
 from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
 from ootrain.progress import Progress
 from ootrain.schema import Schema
@@ -14,6 +17,18 @@ from ootrain.settings import flag
 from ootrain.store.reader import Store
 from ootrain.tables.names import parse_time, resolve_names
 from ootrain.train.rows import RowRule
+
+_LINEAR_OPTIONS = (
+    "learner",
+    "objective",
+    "positive_class",
+    "num_iterations",
+    "lambda_l2",
+    "seed",
+    "sample",
+)
+# The share of the features that a split of a regression forest chooses from.
+_FOREST_FRACTION = 0.5
 
 
 def choose_schema(schema: Schema, columns: ColumnOptions) -> Schema:
@@ -38,6 +53,8 @@ def choose_objective(
             f"The label {column.name!r} is blank in every row. Choose another --label."
         )
     if init is not None:
+        if {learner.learner, init.options.get("learner", "gbdt")} != {"gbdt"}:
+            raise UsageError("--init-model continues only boosted trees, with --learner gbdt.")
         if learner.objective and objective_kind(learner.objective).name != init.objective.name:
             raise UsageError(
                 f"--init-model has the objective {init.objective.name}, which --objective "
@@ -53,11 +70,51 @@ def choose_objective(
     objective = objective_kind(name).for_labels(labels, learner)
     if learner.objective is None:
         progress.note(f"The objective is {objective}, chosen from the label {column.name!r}.")
-    return objective
+    return suited_to(learner.learner, objective, store.schema)
 
 
-def settle_learner(learner: LearnerOptions, objective: Objective) -> LearnerOptions:
-    step = learner.max_delta_step
+def suited_to(learner: str, objective: Objective, schema: Schema) -> Objective:
+    """The objective as this learner fits it, or an error if it cannot."""
+    suited: Objective | None
+    suited, takes = objective, "every objective but l1, huber, quantile and lambdarank"
+    if learner == "forest":
+        suited, takes = for_forest(objective), "regression, binary and multiclass"
+    if suited is None or (learner == "linear" and (objective.refit or objective.task == "rank")):
+        raise UsageError(f"--learner {learner} takes {takes}, not {objective.name}.")
+    if suited is not objective and schema.roles.keys() & {"offset", "exposure"}:
+        raise UsageError(
+            "A forest averages the shares of classes, to which --offset and --exposure cannot be "
+            "added. Convert without them, or choose another --learner."
+        )
+    return suited
+
+
+def unused_options(learner: str) -> set[str]:
+    """The options that mean nothing to a learner."""
+    if learner == "gbdt":
+        return set()
+    if learner == "forest":
+        return {"learning_rate", "early_stopping_rounds"}
+    every = {option.name for option in fields(LearnerOptions)} | {"early_stopping_rounds"}
+    return every - {*_LINEAR_OPTIONS, *OBJECTIVE_OPTIONS}
+
+
+def refuse_unused(learner: LearnerOptions, validation: ValidationOptions) -> None:
+    given = vars(learner) | vars(validation)
+    defaults = vars(LearnerOptions()) | vars(ValidationOptions())
+    for name in sorted(unused_options(learner.learner)):
+        if given[name] != defaults[name]:
+            raise UsageError(
+                f"{flag(name)} does not apply to --learner {learner.learner}. Leave it out."
+            )
+
+
+def settle_learner(learner: LearnerOptions, objective: Objective, features: int) -> LearnerOptions:
+    fraction, step = 1.0, learner.max_delta_step
+    if learner.learner == "forest":
+        fraction = _FOREST_FRACTION if objective.task == "number" else 1 / math.sqrt(features)
+        learner = replace(learner, learning_rate=1 / learner.num_iterations)
+    learner = replace(learner, feature_fraction_bynode=learner.feature_fraction_bynode or fraction)
     if step is None:
         step = objective.largest_step and objective.largest_step / learner.learning_rate
     own: dict[str, Any] = {name: getattr(objective, name, None) for name in OBJECTIVE_OPTIONS}
@@ -85,6 +142,10 @@ def choose_rule(schema: Schema, objective: Objective, options: ValidationOptions
     if not given and (options.early_stopping_rounds or options.metric):
         flag = "--early-stopping-rounds" if options.early_stopping_rounds else "--metric"
         raise UsageError(f"{flag} needs validation rows. Add --valid, --holdout or --valid-from.")
+    if "group" not in schema.roles and (
+        objective.task == "rank" or any(metric_class(m).takes_queries for m in options.metric)
+    ):
+        raise UsageError("lambdarank and NDCG need each row's query. Name its column with --group.")
     times = options.train_from, options.valid_from
     if any(times) and "time" not in schema.roles:
         raise UsageError("--train-from and --valid-from need a store converted with --time COLUMN.")

@@ -71,7 +71,7 @@ class GradientStep:
         # Forests and ranking put in their own, as theirs depend on more than a row's scores.
         self.derivatives: Derivatives = self._own_derivatives
 
-    def add_tree(self, workset: Workset, grown: Grown) -> None:
+    def add_tree(self, workset: Workset, grown: Grown | None) -> None:
         self._sweep(workset, lambda worker, tile: _add_tree(workset, tile, grown))
 
     def compute(self, workset: Workset, iteration: int, pending: Grown | None) -> list[Gradients]:

@@ -33,6 +33,9 @@ class RowRule:
     holdout: float | None = None
     train_from: int | None = None
     valid_from: int | None = None
+    # For folds: the hashes held out start here, and the validation times end here.
+    holdout_from: float = 0.0
+    valid_until: int | None = None
 
     @property
     def holds_out(self) -> bool:
@@ -48,18 +51,25 @@ class RowRule:
         if self.train_from is not None:
             usable &= values["time"] >= self.train_from
         training = validation = usable
-        if self.holds_out:
-            held = self._held_out(slab, values.get("group"), values.get("time"))
-            training, validation = usable & ~held, usable & held
+        if self.holdout is not None:
+            fractions = hashed(slab, _HOLDOUT_SALT)
+            held = (fractions >= self.holdout_from) & (fractions < self.holdout)
+            training, validation = training & ~held, validation & held
+        if self.valid_from is not None:
+            later = values["time"] >= self.valid_from
+            training, validation = training & ~later, validation & later
+        if self.valid_until is not None:
+            validation = validation & (values["time"] < self.valid_until)
         masks = (None if mask.all() else mask for mask in (training, validation))
         return Rows(targets, values.get("weight"), *masks)
 
-    def _held_out(
-        self, slab: Slab, groups: np.ndarray | None, times: np.ndarray | None
-    ) -> np.ndarray:
-        if self.valid_from is not None and times is not None:
-            return times >= self.valid_from
-        first, fractions = slab.first_row, np.empty(slab.rows)
-        keys = np.arange(first, first + slab.rows, dtype=np.uint64) if groups is None else groups
-        hash_fractions(keys, _HOLDOUT_SALT, fractions)
-        return fractions < (self.holdout or 0)
+
+def hashed(slab: Slab, salt: int) -> np.ndarray:
+    """A number from 0 to 1 for each row, which the rows of a group share."""
+    first, fractions = slab.first_row, np.empty(slab.rows)
+    if "group" in slab.roles:
+        keys = slab.roles["group"][: slab.rows]
+    else:
+        keys = np.arange(first, first + slab.rows, dtype=np.uint64)
+    hash_fractions(keys, salt, fractions)
+    return fractions

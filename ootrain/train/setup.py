@@ -13,9 +13,9 @@ from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.store.reader import Store
-from ootrain.train import choices, quantiles
+from ootrain.train import choices, quantiles, ranking
 from ootrain.train.census import Census, count_codes, take_census
-from ootrain.train.coarsen import choose_coding
+from ootrain.train.coarsen import Coding, choose_coding
 from ootrain.train.gradients import GradientStep
 from ootrain.train.grower import Grower, Sizes
 from ootrain.train.job import Job
@@ -25,7 +25,6 @@ from ootrain.train.passes import Reader
 from ootrain.train.refit import refitted_base
 from ootrain.train.resources import Needs, allot
 from ootrain.train.rows import RowRule
-from ootrain.train.spill import Arena
 from ootrain.train.validation import Validation
 from ootrain.train.workset import Shape
 
@@ -57,12 +56,13 @@ class Request:
         init: Model | None,
         runtime: Runtime,
     ) -> "Request":
+        choices.refuse_unused(learner, validation)
         objective = choices.choose_objective(store, learner, init, runtime.progress)
         schema = choices.choose_schema(store.schema, columns)
         if init is not None:
             schema = Schema(init.columns_in(schema, store.path), schema.roles)
         rule = choices.choose_rule(schema, objective, validation)
-        learner = choices.settle_learner(learner, objective)
+        learner = choices.settle_learner(learner, objective, len(schema.features))
         directions_of(learner.monotone_constraints, schema)
         widest = max((len(f.edges) + 1 for f in schema.features if not f.categorical), default=0)
         max_bin = columns.max_bin if columns.max_bin and columns.max_bin < widest else None
@@ -76,7 +76,8 @@ class Request:
 
     def key(self, *more: Any) -> str:
         """A digest of the training data, the options and `more`."""
-        parts = self.store.fingerprint, self.schema.names, self.recorded_options(), more
+        options, rule = self.recorded_options(), repr(self.rule)
+        parts = self.store.fingerprint, self.schema.names, options, rule, more
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
@@ -88,54 +89,67 @@ def needs_of(
     return Needs.of(schema, slab_rows, sizes, shape, learner), shape
 
 
-def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch: Path) -> Job:
-    store, schema, learner = request.store, request.schema, request.learner
-    objective = request.rule.objective
+@dataclass(frozen=True)
+class Start:
+    """What every learner starts from."""
+
+    model: Model
+    reader: Reader
+    census: Census
+    codings: list[Coding]
+    validation: Validation | None
+
+
+def make_start(
+    request: Request, resumed: Model | None, runtime: Runtime, scratch: Path, readers: int
+) -> Start:
+    store, schema, objective = request.store, request.schema, request.rule.objective
     names = request.validation.metric or objective.default_metrics
     metrics = [make_metric(name, objective) for name in names]
-    guessed = Layout([choose_coding(f, None, request.max_bin) for f in schema.features])
-    needs, shape = needs_of(
-        schema, store.slab_rows, store.rows, guessed, learner, objective.outputs
-    )
-    if request.valid:
-        needs = needs.with_validation_store(schema, request.valid.slab_rows, objective.outputs)
-    if objective.refit:
-        refit_bytes = quantiles.worker_bytes(needs.sizes.leaves)
-        needs = replace(needs, worker_bytes=needs.worker_bytes + refit_bytes)
-    allotment = allot(needs, store.slab_count, runtime)
-
-    reader = Reader(store, schema, runtime, allotment.readers)
+    reader = Reader(store, schema, runtime, readers)
     census = take_census(reader, request.rule)
     _check_rows(census.training_rows, "training", store)
     counted = zip(schema.features, count_codes(reader), strict=True)
-    layout = Layout(
-        [choose_coding(feature, counts, request.max_bin) for feature, counts in counted]
-    )
-    directions = directions_of(learner.monotone_constraints, schema)
-    layout.fields["monotone"] = directions[layout.fields["feature"]]
+    codings = [choose_coding(feature, counts, request.max_bin) for feature, counts in counted]
     model = resumed or _first_model(request, reader, census, metrics[0].name)
 
     validation = None
     if request.valid or request.rule.holds_out:
         source, rule, starts = reader, request.rule, census.validation_starts
         if request.valid:
-            source = Reader(
-                request.valid, _validation_schema(model, request.valid), runtime, allotment.readers
-            )
-            rule = RowRule(objective)
+            valid_schema, rule = _validation_schema(model, request.valid), RowRule(objective)
+            source = Reader(request.valid, valid_schema, runtime, readers)
             starts = take_census(source, rule).validation_starts
         _check_rows(starts[-1], "validation", source.store)
-        validation = Validation(
-            model, metrics, source, rule, starts, Arena(runtime.budget, scratch)
-        )
+        validation = Validation(model, metrics, source, rule, starts, runtime, scratch)
+    return Start(model, reader, census, codings, validation)
 
-    least_limbs = 1 + (census.weight_spread > _ONE_LIMB_WEIGHT_SPREAD)
+
+def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch: Path) -> Job:
+    store, schema, learner = request.store, request.schema, request.learner
+    objective = request.rule.objective
+    guessed = Layout([choose_coding(f, None, request.max_bin) for f in schema.features])
+    needs, shape = needs_of(
+        schema, store.slab_rows, store.rows, guessed, learner, objective.outputs
+    )
+    if request.valid:
+        needs = needs.with_validation_store(schema, request.valid.slab_rows, objective.outputs)
+    more_bytes = quantiles.worker_bytes(needs.sizes.leaves) if objective.refit else 0
+    more_bytes += ranking.WORKER_BYTES if objective.task == "rank" else 0
+    needs = replace(needs, worker_bytes=needs.worker_bytes + more_bytes)
+    allotment = allot(needs, store.slab_count, runtime)
+
+    start = make_start(request, resumed, runtime, scratch, allotment.readers)
+    layout, directions = Layout(start.codings), directions_of(learner.monotone_constraints, schema)
+    layout.fields["monotone"] = directions[layout.fields["feature"]]
+    least_limbs = 1 + (start.census.weight_spread > _ONE_LIMB_WEIGHT_SPREAD)
     step = GradientStep(objective, learner.seed, least_limbs, runtime, allotment.workers)
     sizes = Sizes.of(layout, learner, store.rows)
     grower = Grower(layout, learner, sizes, allotment.slots, runtime, allotment.workers)
     return Job(
-        model, learner, runtime, scratch, reader, request.rule, census, layout, shape,
-        allotment.window_bytes, allotment.workers, step, grower, validation, request.key(),
+        start.model, learner, runtime, scratch, start.reader, request.rule, start.census, layout,
+        shape, allotment.window_bytes, allotment.workers, step, grower, start.validation,
+        request.key(),
     )  # fmt: skip
 
 

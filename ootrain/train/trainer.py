@@ -1,7 +1,9 @@
 """Trains a model from a store to its file, resuming a run that was cut short."""
 
 import hashlib
-from contextlib import suppress
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +15,19 @@ from ootrain.runtime import Runtime
 from ootrain.store.reader import Store
 from ootrain.train.booster import Booster
 from ootrain.train.checkpoint import Checkpoint
+from ootrain.train.forest import Forest
 from ootrain.train.gradients import Diverged
 from ootrain.train.job import Job
+from ootrain.train.journal import Journal
+from ootrain.train.linear import fit_linear, start_linear
+from ootrain.train.ranking import Ranker
 from ootrain.train.setup import Request, make_job
 
 
 @dataclass(frozen=True)
 class TrainResult:
     model: Model
-    iterations: int  # in the model
+    iterations: int  # in the model, or of L-BFGS
     passes: int  # over the features of the training store
     rows: int  # that were trained on
     sample_rows: int  # the most that any tree of this run grew on
@@ -42,29 +48,72 @@ def train_model(
     init: Model | None = None,
 ) -> TrainResult:
     request = Request.of(store, valid, columns, learner, validation, init, runtime)
-    extras = learner.num_iterations, validation.metric, valid and valid.fingerprint, _digest(init)
-    checkpoint = Checkpoint(output, request.key(repr(request.rule.objective), *extras))
-    resumed = checkpoint.load(runtime.progress)
-    resumed_at = resumed.iterations if resumed else None
+    return fit(request, runtime, output, lambda result: save_model(result.model, output))
+
+
+def fit(
+    request: Request, runtime: Runtime, output: Path, keep: Callable[[TrainResult], None]
+) -> TrainResult:
+    """Train, with a checkpoint beside `output` that stays until `keep` has saved the result."""
+    valid, iterations = request.valid, request.learner.num_iterations
+    extras = iterations, request.validation.metric, valid and valid.fingerprint
+    checkpoint = Checkpoint(output, request.key(*extras, _digest(request.init)))
+    fit_learner = _fit_linear if request.learner.learner == "linear" else _fit_trees
     with runtime.budget.scope():
-        job = make_job(request, resumed, runtime, runtime.scratch or output.resolve().parent)
-        try:
-            result = _train(job, request, checkpoint)
-            save_model(result.model, output)
-        except (OotrainError, OSError, MemoryError, KeyboardInterrupt) as error:
-            _keep_progress(job, checkpoint, resumed_at, error)
-            raise
+        result = fit_learner(
+            request, runtime, runtime.scratch or output.resolve().parent, checkpoint, keep
+        )
     checkpoint.clear()
     return result
 
 
+def _fit_trees(
+    request: Request,
+    runtime: Runtime,
+    scratch: Path,
+    checkpoint: Checkpoint,
+    keep: Callable[[TrainResult], None],
+) -> TrainResult:
+    resumed = checkpoint.load(runtime.progress)
+    resumed_at = resumed.iterations if resumed else None
+    job = make_job(request, resumed, runtime, scratch)
+    try:
+        keep(result := _train(job, request, checkpoint))
+    except (OotrainError, OSError, MemoryError, KeyboardInterrupt) as error:
+        _keep_progress(job, checkpoint, resumed_at, error)
+        raise
+    return result
+
+
+def _fit_linear(
+    request: Request,
+    runtime: Runtime,
+    scratch: Path,
+    checkpoint: Checkpoint,
+    keep: Callable[[TrainResult], None],
+) -> TrainResult:
+    start, started = start_linear(request, runtime, scratch), time.perf_counter()
+    with closing(Journal(checkpoint.journal_path, checkpoint.key, runtime.progress)) as journal:
+        iterations = fit_linear(request, start, journal, runtime)
+    timings, validation = {"passes": time.perf_counter() - started}, start.validation
+    metrics = validation.final_metrics(start.model.iterations) if validation else {}
+    rows, best = start.census.training_rows, iterations if validation else None
+    result = TrainResult(
+        start.model, iterations, start.reader.passes, rows, rows, _bytes_read(request), metrics,
+        best, timings,
+    )  # fmt: skip
+    keep(result)
+    return result
+
+
 def _train(job: Job, request: Request, checkpoint: Checkpoint) -> TrainResult:
-    model, validation, booster = job.model, job.validation, Booster(job)
+    model, validation, is_forest = job.model, job.validation, job.learner.learner == "forest"
+    booster = (Forest if is_forest else Ranker if model.objective.task == "rank" else Booster)(job)
     first = request.init.iterations if request.init else 0
     goal, patience = first + job.learner.num_iterations, request.validation.early_stopping_rounds
 
     def is_done() -> bool:
-        return bool(validation and validation.best_iteration(first, patience)[1])
+        return bool(patience and validation and validation.best_iteration(first, patience)[1])
 
     done = model.iterations - first
     with job.runtime.progress.task("Training", goal - first, "iteration", done) as advance:
@@ -77,15 +126,17 @@ def _train(job: Job, request: Request, checkpoint: Checkpoint) -> TrainResult:
 
     metrics, best = {}, None
     if validation:
-        best = validation.best_iteration(first, patience)[0]
-        kept = model.first_iterations(best) if patience else model
-        metrics = validation.final_metrics(kept, job.runtime, job.scratch)
-        model = kept
-    bytes_read = request.store.bytes_read + (request.valid.bytes_read if request.valid else 0)
+        best = goal if is_forest else validation.best_iteration(first, patience)[0]
+        model = model.first_iterations(best) if patience else model
+        metrics = validation.final_metrics(model.iterations)
     return TrainResult(
         model, model.iterations, job.reader.passes, job.census.training_rows, booster.sample_rows,
-        bytes_read, metrics, best, dict(booster.timings),
+        _bytes_read(request), metrics, best, dict(booster.timings),
     )  # fmt: skip
+
+
+def _bytes_read(request: Request) -> int:
+    return request.store.bytes_read + (request.valid.bytes_read if request.valid else 0)
 
 
 def _keep_progress(

@@ -1,7 +1,7 @@
 """Scores validation rows after each tree, a round of trees at a time, and decides when to stop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -31,24 +31,34 @@ class Validation:
         reader: Reader,
         rule: RowRule,
         starts: np.ndarray,
-        arena: Arena,
+        runtime: Runtime,
+        scratch: Path,
     ) -> None:
-        self.reader = reader
+        self.reader, self._runtime, self._scratch = reader, runtime, scratch
+        arena = Arena(runtime.budget, scratch)
         self._model, self._metrics, self._rule, self._starts = model, metrics, rule, starts
         self._scores = arena.allocate((model.objective.outputs * int(starts[-1]),), np.float64, 0.1)
         self._applied: int | None = None
-        self._curve = model.curves.setdefault(metrics[0].name, [])
+
+    @property
+    def _curve(self) -> list[float | None]:
+        return self._model.curves.setdefault(self._metrics[0].name, [])
 
     def catch_up(self) -> None:
         """Measure the iterations that have been added, in a pass of its own."""
-        if len(self._curve) < self._model.iterations:
+        if self._metrics[0].takes_queries:
+            for iterations in range(len(self._curve) + 1, self._model.iterations + 1):
+                self._record(self._measure(iterations, self._metrics[:1]).values())
+        elif len(self._curve) < self._model.iterations:
             schema = self.reader.narrowed(self._model.used_features(self._applied or 0))
             visit, finish = self.ride(schema, turns := Turns())
             self.reader.visit(schema, visit, [turns])
             finish()
 
     def ride(self, schema: Schema, turns: Turns) -> tuple[Visit, Callable[[], None]]:
-        """As `catch_up`, on another's pass: what to do last with each slab, and what to do after."""
+        """As `catch_up`, on another's pass: what to do last with each slab, and then after."""
+        if self._metrics[0].takes_queries:
+            return lambda index, slab: None, self.catch_up
         model, metric, measured = self._model, self._metrics[0], len(self._curve)
         earlier = Scorer(model, schema, range(self._applied or 0, measured))
         later = [Scorer(model, schema, range(n, n + 1)) for n in range(measured, model.iterations)]
@@ -65,8 +75,7 @@ class Validation:
                 totals[:] = map(np.add, totals, summaries) if totals else summaries
 
         def finish() -> None:
-            values = map(metric.finish, totals)
-            self._curve += [value if math.isfinite(value) else None for value in values]
+            self._record(map(metric.finish, totals))
             self._applied = model.iterations
 
         return visit, finish
@@ -82,16 +91,23 @@ class Validation:
                 return best, True
         return best, False
 
-    def final_metrics(self, model: Model, runtime: Runtime, scratch: Path) -> dict[str, float]:
-        """Every metric, exactly, for the model or its first iterations."""
-        if self._applied is not None and self._applied > model.iterations:
+    def final_metrics(self, iterations: int) -> dict[str, float]:
+        """Every metric, exactly, for the model's first iterations."""
+        return self._measure(iterations, self._metrics)
+
+    def _record(self, values: Iterable[float]) -> None:
+        self._curve.extend(value if math.isfinite(value) else None for value in values)
+
+    def _measure(self, iterations: int, metrics: list[Metric]) -> dict[str, float]:
+        model, runtime = self._model.first_iterations(iterations), self._runtime
+        if self._applied is not None and self._applied > iterations:
             self._applied = None
         schema = self.reader.narrowed(model.used_features(self._applied or 0))
-        scorer = Scorer(model, schema, range(self._applied or 0, model.iterations))
+        scorer = Scorer(model, schema, range(self._applied or 0, iterations))
         with ExitStack() as stack:
             stack.enter_context(runtime.budget.scope())
             tallies = [
-                stack.enter_context(closing(m.tally(runtime, scratch))) for m in self._metrics
+                stack.enter_context(closing(m.tally(runtime, self._scratch))) for m in metrics
             ]
             turns = Turns()
 
@@ -104,8 +120,8 @@ class Validation:
                 self._scores.release()
 
             self.reader.visit(schema, visit, [turns])
-            self._applied = model.iterations
-            return {m.name: tally.finish() for m, tally in zip(self._metrics, tallies, strict=True)}
+            self._applied = iterations
+            return {m.name: tally.finish() for m, tally in zip(metrics, tallies, strict=True)}
 
     def _gather(self, index: int, slab: Slab) -> Scored:
         """Move the slab's validation rows to its front. Their scores are the ones kept."""

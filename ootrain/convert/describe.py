@@ -15,10 +15,11 @@ from ootrain.convert.roles import MOST_CLASSES, role_values
 from ootrain.convert.sample import Chunk, Chunks
 from ootrain.convert.survey import Survey
 from ootrain.errors import OotrainError
+from ootrain.kernels.binning import count_distinct
 from ootrain.kernels.spellings import ABSENT
 from ootrain.runtime import Runtime
 from ootrain.schema import Column, Role, Schema, ValueType
-from ootrain.tables import values
+from ootrain.tables import arrays, values
 from ootrain.tables.cells import BadCell
 from ootrain.tables.names import refuse_all
 from ootrain.tables.spellings import level_keys, to_keys
@@ -86,7 +87,7 @@ class _Describer:
         if any(chunk.array.type == pa.float32() for chunk in chunks()):
             # In other files the same values may be decimals, which no edge should tell from these.
             with np.errstate(over="ignore"):
-                numbers = numbers.astype(np.float32)
+                numbers = numbers.astype(np.float32, copy=False)
         distinct, counts = _counted(numbers)
         if len(distinct) == len(numbers) and column.value_type == "number":
             self._note_unique(name, len(numbers) * bool((np.floor(distinct) == distinct).all()))
@@ -123,8 +124,11 @@ class _Describer:
                 return None
             if array is None:
                 return None
-            found.append(values.to_numbers(array, "number", self._conventions))
-        return np.concatenate(found)
+            if array.type == pa.float32() and not self._conventions.null_values:
+                found.append(arrays.filled(array, np.float32, np.nan))
+            else:
+                found.append(values.to_numbers(array, "number", self._conventions))
+        return np.concatenate(found) if found[1:] else found[0]
 
     def _typed(self, name: str, chunks: Chunks) -> Column:
         categorical = name in self._choice.categorical
@@ -203,9 +207,9 @@ def _keys(value_type: ValueType, array: pa.Array, spelt: Conventions) -> np.ndar
 
 def _counted(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values that are not blank, and the rows of each."""
-    ordered = np.sort(numbers)
-    ordered = ordered[: ordered.searchsorted(np.nan)]
-    if not len(ordered):
-        return ordered, np.empty(0, np.int64)
-    bounds = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [len(ordered)]])
-    return ordered[bounds[:-1]].astype(np.float64) + 0.0, bounds[1:] - bounds[:-1]
+    ordered, counts = (
+        np.sort(numbers).astype(np.float64, copy=False),
+        np.empty(len(numbers), np.int64),
+    )
+    found = count_distinct(ordered, counts)
+    return ordered[:found], counts[:found]

@@ -16,7 +16,7 @@ def record_of(source: Source) -> Record:
         "path": path,
         "bytes": source.size_bytes,
         "modified_ns": source.modified_ns,
-        "digest": source.digest(),
+        "digest": source.digest,
     }
 
 

@@ -19,7 +19,7 @@ from ootrain.runtime import Runtime
 from ootrain.tables import arrays
 from ootrain.tables.cells import Job
 from ootrain.tables.csv_file import CsvFile, Records
-from ootrain.tables.cursor import parsing_jobs
+from ootrain.tables.cursor import format_groups, parsing_jobs, typed_runs
 from ootrain.tables.spill import Held, Spill
 from ootrain.tables.table import Table
 
@@ -143,19 +143,17 @@ class _Surveyor:
             self._save_if_due()
 
     def _parquet_jobs(self, advance: _Advance) -> Iterator[tuple[Job, int | None]]:
-        """The last job of each stretch comes with the row at which the stretch ends."""
-        for file, first_row in zip(self._table.files, self._first_rows.tolist(), strict=False):
-            if isinstance(file, CsvFile):
-                continue
-            reported_bytes, start = 0, max(self._sampled - first_row, 0)
-            for stretch in file.stretches(self._request, first_row, start):
-                *others, last = stretch.jobs(max(stretch.rows.start, start), stretch.rows.stop)
-                yield from ((job, None) for job in others)
-                yield last, first_row + stretch.rows.stop
-                read_bytes = file.source.size_bytes * stretch.rows.stop // file.rows
-                advance(read_bytes - reported_bytes)
-                reported_bytes = read_bytes
-            advance(file.source.size_bytes - reported_bytes)
+        """The last job of each run comes with the row at which the run ends."""
+        first_row, start = 0, self._sampled
+        for group in format_groups(self._table.files):
+            if not isinstance(group[0], CsvFile):
+                for run in typed_runs(group, self._request, first_row, start):
+                    first = max(run.rows.start, start - run.first_row)
+                    *others, last = run.jobs(first, run.rows.stop)
+                    yield from ((job, None) for job in others)
+                    yield last, run.first_row + run.rows.stop
+                    advance(run.size_bytes)
+            first_row += sum(file.rows or 0 for file in group)
 
     def _add_picked(self, work: tuple[Job, int | None]) -> int | None:
         job, done = work

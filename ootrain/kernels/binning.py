@@ -9,6 +9,24 @@ _LAST_CELL = float(CELLS - 1)
 
 
 @kernel
+def count_distinct(ordered: np.ndarray, counts: np.ndarray) -> int:
+    """Move the distinct values of `ordered` to its front, and fill `counts` with the rows of each.
+
+    NaN, which sorts last, is left out. Returns how many there are.
+    """
+    found = 0
+    for row in range(len(ordered)):
+        value = ordered[row]
+        if value != value:
+            break
+        ordered[found], counts[found] = value + 0.0, row + 1
+        found += row + 1 == len(ordered) or ordered[row + 1] != value
+    for position in range(found - 1, 0, -1):
+        counts[position] -= counts[position - 1]
+    return found
+
+
+@kernel
 def choose_cuts(counts: np.ndarray, commonest: int, most_bins: int, cuts: np.ndarray) -> int:
     """Group distinct values, given the rows of each in rising order, into bins of even size.
 

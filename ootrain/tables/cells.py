@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from ootrain.errors import OotrainError
-from ootrain.tables.arrays import decoded
+from ootrain.tables.arrays import decoded, from_numpy, from_strings
+from ootrain.tables.sources import Source
 
 # Text whose type is still to be found, from a CSV file or a folder's name, is Arrow `binary`.
 # Text that its file declares to be text is Arrow `string`.
@@ -80,6 +82,13 @@ def cast_or_blame(array: pa.Array, target: pa.DataType, complaint: str) -> pa.Ar
         except pa.ArrowInvalid:
             bad = middle
     raise BadCell(good, complaint)
+
+
+def folder_column(counts: Sequence[tuple[Source, int]], key: str) -> pa.Array:
+    """The value that `key=value` folders give each of these files, for so many of its rows."""
+    values = from_strings(source.folder_keys[key] for source, _ in counts).view(UNTYPED)
+    positions = np.repeat(np.arange(len(counts), dtype=np.int32), [rows for _, rows in counts])
+    return pa.DictionaryArray.from_arrays(from_numpy(positions), values, safe=False)
 
 
 def with_columns(

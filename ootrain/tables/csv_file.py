@@ -13,14 +13,14 @@ from ootrain.errors import OotrainError
 from ootrain.kernels import records as scan
 from ootrain.options import TextOptions
 from ootrain.tables import arrays
-from ootrain.tables.cells import UNTYPED, Cells, Request, with_columns
+from ootrain.tables.cells import UNTYPED, Cells, Request, folder_column, with_columns
 from ootrain.tables.dialect import COMPRESSIONS, MOST_RECORD_BYTES, Head, open_text, reading_text
 from ootrain.tables.sources import Source
 from ootrain.tables.values import blank_spellings_in
 
 # Parsing takes up to this many times the size of the text, as when every value is one digit.
 PARSE_GROWTH = 16
-_LEAST_BLOCK_BYTES = 2**20
+_LEAST_BLOCK_BYTES = 2**21
 # The parser has a cost for each column of each block, so wide files are read in larger blocks.
 BLOCK_BYTES_A_COLUMN = 4096
 LANDMARK_BYTES = 2**28
@@ -194,7 +194,8 @@ class Parser:
         keys = [name for name in file.source.folder_keys if name in self._request.types]
         keys = [name for name in keys if name not in file.names]
         batch = self._batch(text, file, names) if names else pa.RecordBatch.from_arrays([], [])
-        batch = with_columns(batch, keys, [_folder_column(runs, key) for key in keys])
+        counts = [(run.file.source, len(run)) for run in runs]
+        batch = with_columns(batch, keys, [folder_column(counts, key) for key in keys])
         assert batch.num_rows == sum(map(len, runs)) or not batch.num_columns
         yield Cells(batch, first_row, partial(_locate, runs), file.head.dialect.decimal)
 
@@ -246,12 +247,6 @@ def same_layout(first: CsvFile, second: CsvFile) -> bool:
         and first.source.folder_keys.keys() == second.source.folder_keys.keys()
         and (len(first.names) > 1 or first is second)  # a lone CR and a blank line would merge
     )
-
-
-def _folder_column(runs: Sequence[Records], key: str) -> pa.Array:
-    values = arrays.from_strings(run.file.source.folder_keys[key] for run in runs).view(UNTYPED)
-    positions = np.repeat(np.arange(len(runs), dtype=np.int32), [len(run) for run in runs])
-    return pa.DictionaryArray.from_arrays(arrays.from_numpy(positions), values, safe=False)
 
 
 def _locate(runs: Sequence[Records], row: int) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ootrain.tables.cells import Job, Request
@@ -9,7 +10,7 @@ from ootrain.tables.csv_file import CsvFile, Parser, Records, same_layout
 from ootrain.tables.table import TableFile
 
 if TYPE_CHECKING:
-    from ootrain.tables.parquet_file import Stretch
+    from ootrain.tables.parquet_runs import Run
 
 ALL_ROWS = 2**63
 
@@ -24,7 +25,7 @@ class Cursor:
         self._request = request
         self._parser = Parser(request)
         self._runs = self._walk(files, first_row, skip)
-        self._unused: Records | Stretch | None = None
+        self._unused: Records | Run | None = None
 
     def jobs(self, rows: int = ALL_ROWS) -> Iterator[Job]:
         """Jobs for the next `rows` rows, or all that are left. Finish them before asking again."""
@@ -42,11 +43,11 @@ class Cursor:
     def close(self) -> None:
         self._runs.close()
 
-    def _next_run(self) -> "Records | Stretch | None":
+    def _next_run(self) -> "Records | Run | None":
         run, self._unused = self._unused, None
         return run or next(self._runs, None)
 
-    def _records(self, run: "Records | Stretch | None", stop: int) -> Iterator[tuple[Records, int]]:
+    def _records(self, run: "Records | Run | None", stop: int) -> Iterator[tuple[Records, int]]:
         """From `run` on, until row `stop` or a file of another format."""
         while isinstance(run, Records):
             count = min(len(run), stop - self.row)
@@ -60,18 +61,31 @@ class Cursor:
 
     def _walk(
         self, files: Sequence[TableFile], first_row: int, skip: int
-    ) -> "Generator[Records | Stretch]":
-        for file in files:
-            if file.rows is not None and file.rows <= skip:
-                skip -= file.rows
-            elif isinstance(file, CsvFile):
-                yield from file.records(self._request, skip)
-                skip = max(skip - (file.rows or 0), 0)
+    ) -> "Generator[Records | Run]":
+        start = first_row + skip
+        for group in format_groups(files):
+            if isinstance(file := group[0], CsvFile):
+                if file.rows is None or first_row + file.rows > start:
+                    yield from file.records(self._request, max(start - first_row, 0))
             else:
-                yield from file.stretches(self._request, first_row, skip)
-                skip = 0
-            assert file.rows is not None
-            first_row += file.rows
+                yield from typed_runs(group, self._request, first_row, start)
+            first_row += sum(file.rows or 0 for file in group)
+
+
+def format_groups(files: Sequence[TableFile]) -> Iterator[list[TableFile]]:
+    """Each CSV file alone, and neighbouring Parquet files together."""
+    for is_text, group in groupby(files, lambda file: isinstance(file, CsvFile)):
+        neighbours = list(group)
+        yield from ([file] for file in neighbours) if is_text else [neighbours]
+
+
+def typed_runs(
+    group: list[TableFile], request: Request, first_row: int, start: int
+) -> "Iterator[Run]":
+    from ootrain.tables.parquet_runs import parquet_runs
+
+    files = [file for file in group if not isinstance(file, CsvFile)]
+    return parquet_runs(files, request, first_row, start)
 
 
 def parsing_jobs(

@@ -61,7 +61,7 @@ def list_elements(
     return [values.take(arrays.from_numpy(starts + position, present)) for position in wanted]
 
 
-def signed_int96(times: pa.Array) -> pa.Array:
+def _signed_int96(times: pa.Array) -> pa.Array:
     """Spark writes the farthest times with negative fields, which Arrow takes to be unsigned."""
     ticks = arrays.view(times, np.int64)
     if not (misread := ticks < _JULIAN_EPOCH_MICROSECONDS).any():
@@ -71,10 +71,10 @@ def signed_int96(times: pa.Array) -> pa.Array:
 
 
 def simplified(
-    batch: pa.RecordBatch, verbatim: Collection[str], locate: Callable[[int], str]
+    batch: pa.RecordBatch, as_they_are: Collection[str], locate: Callable[[int], str]
 ) -> pa.RecordBatch:
     for position, kind in enumerate(batch.schema.types):
-        if kind.id not in _PLAIN_TYPES and (name := batch.field(position).name) not in verbatim:
+        if kind.id not in _PLAIN_TYPES and (name := batch.field(position).name) not in as_they_are:
             array = batch.column(position)
             if (simple := simple_array(name, array, locate)) is not array:
                 batch = batch.set_column(position, name, simple)
@@ -96,6 +96,8 @@ def _simple(array: pa.Array) -> pa.Array:
         if kind.value_type == pa.string():
             return array
         return _simple(array.dictionary_decode())
+    if kind == pa.timestamp("us"):
+        return _signed_int96(array)
     if pa.types.is_float16(kind):
         return array.cast(pa.float32())
     viewed = kind in (pa.string_view(), pa.binary_view())

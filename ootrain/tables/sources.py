@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
 
+import google_crc32c
+
 from ootrain.atomic import failures_name
 from ootrain.errors import OotrainError
 from ootrain.runtime import Runtime
@@ -57,15 +59,14 @@ class Source:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of both ends of the file, to know it again without reading it all."""
+        """Checksums of both ends of the file, to know it again without reading it all."""
         if self.pipe_digest:
             return self.pipe_digest
         self.check_unchanged()
         with self.path.open("rb") as file:
-            hashed = hashlib.sha256(file.read(_END_BYTES))
+            head = google_crc32c.value(file.read(_END_BYTES))
             file.seek(max(self.size_bytes - _END_BYTES, file.tell()))
-            hashed.update(file.read(_END_BYTES))
-        return hashed.hexdigest()
+            return f"{head:08x}{google_crc32c.value(file.read(_END_BYTES)):08x}"
 
 
 @dataclass(frozen=True)

@@ -148,7 +148,7 @@ def compare_shapes(scratch: Path, options: argparse.Namespace) -> None:
         plain = nanoseconds if name == "plain" else plain
         ratio = f", {nanoseconds / plain:.2f} of plain" if plain else ""
         print(
-            f"{folder.name}: {seconds:.1f} s in {peak_mb:.0f} MB, {nanoseconds:.1f} ns a value{ratio}"
+            f"{folder.name}: {seconds:.1f} s, {peak_mb:.0f} MB, {nanoseconds:.1f} ns a value{ratio}"
         )
 
 

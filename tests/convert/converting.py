@@ -19,7 +19,7 @@ from ootrain.runtime import Runtime
 from ootrain.slab import Slab
 from ootrain.store import commit, layout, reader
 from ootrain.store.reader import open_store
-from ootrain.tables import csv_file, parquet_file
+from ootrain.tables import csv_file, parquet_runs, parquet_stretch
 
 _TEXT_OPTIONS = {field.name for field in fields(TextOptions)}
 
@@ -43,7 +43,8 @@ def shrink(monkeypatch, slab_rows=512, block_bytes=4096, sample_rows=None, batch
     monkeypatch.setattr(csv_file, "_LEAST_BLOCK_BYTES", block_bytes)
     monkeypatch.setattr(csv_file, "BLOCK_BYTES_A_COLUMN", 1)
     monkeypatch.setattr(csv_file, "LANDMARK_BYTES", 2 * block_bytes)
-    monkeypatch.setattr(parquet_file, "_BATCH_ROWS", batch_rows)
+    monkeypatch.setattr(parquet_stretch, "_BATCH_ROWS", batch_rows)
+    monkeypatch.setattr(parquet_runs, "_SMALL_FILE_ROWS", 200)
     if sample_rows:
         monkeypatch.setattr(sample, "_MOST_ROWS", sample_rows)
 

@@ -9,7 +9,7 @@ import pytest
 
 from ootrain.convert.edges import Binner
 from ootrain.kernels import records
-from ootrain.kernels.binning import choose_cuts
+from ootrain.kernels.binning import choose_cuts, count_distinct
 from ootrain.kernels.spellings import ABSENT, look_up
 from ootrain.schema import Column, Schema
 from ootrain.slab import Slab
@@ -97,6 +97,17 @@ def test_cuts_use_every_bin_and_isolate_the_commonest_value(seed):
         assert cuts == sorted(set(cuts)) and most_bins - 3 <= len(cuts) < most_bins
         if counts[commonest] >= counts.sum() / most_bins:
             assert {commonest - 1, commonest} <= {-1, *cuts, len(counts) - 1}
+
+
+@pytest.mark.parametrize("blanks", [0, 3])
+@pytest.mark.parametrize("size", [0, 1, 500])
+def test_counting_distinct_values_agrees_with_numpy(size, blanks):
+    values = np.random.default_rng(0).normal(size=size).round(1)
+    ordered, counts = np.sort([*values, *[np.nan] * blanks]), np.empty(size + blanks, np.int64)
+    found = count_distinct(ordered, counts)
+    np.testing.assert_equal(
+        (ordered[:found], counts[:found]), np.unique(values + 0.0, return_counts=True)
+    )
 
 
 def test_binning_agrees_with_searchsorted():

@@ -101,6 +101,18 @@ def test_bytes_that_are_not_text_are_refused(tmp_path):
     assert "row 2" in message and "--ignore" in message
 
 
+def test_small_files_are_read_together_and_blamed_apart(tmp_path, monkeypatch):
+    shrink(monkeypatch, sample_rows=50)
+    for part in range(30):
+        rows = np.arange(part * 70, part * 70 + 70)
+        weights = np.where(rows == 1500, -1, 1)
+        write_parquet(tmp_path / f"data/k={part:02}/a.parquet", {"y": rows, "w": weights})
+    stored = convert(tmp_path / "data", label="y", categorical=("k",))
+    assert stored.roles["label"] == list(range(2100))
+    assert stored.words("k") == [f"{row // 70:02}" for row in range(2100)]
+    assert "k=21/a.parquet, row 31: column 'w'" in refusal(tmp_path / "data", weight="w")
+
+
 def test_a_damaged_file_is_refused_by_name(tmp_path):
     columns = {"x": np.arange(1000.0)}
     whole = write_parquet(tmp_path / "a.parquet", columns, write_page_checksum=True).read_bytes()

@@ -1,0 +1,39 @@
+"""The memory limit, seen from outside the process."""
+
+import resource
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ootrain.store.reader import open_store
+from tests.convert.converting import write_parquet
+
+LIMIT_BYTES = 400_000_000
+ROWS = 2_000_000
+# A child's peak starts from its parent's, so a small process stands between it and pytest.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+def limit_data():
+    resource.setrlimit(resource.RLIMIT_DATA, (LIMIT_BYTES, LIMIT_BYTES))
+
+
+def test_one_row_group_of_distinct_text_larger_than_the_limit(tmp_path):
+    numbers = np.arange(ROWS)
+    ids = pc.binary_join_element_wise("x" * 220, pa.array(numbers).cast(pa.string()), "")
+    path = write_parquet(tmp_path / "a.parquet", {"id": ids, "x": numbers}, row_group_size=ROWS)
+    assert ids.nbytes > LIMIT_BYTES
+    command = [sys.executable, "-m", "ootrain", "convert", path, "-o", tmp_path / "store"]
+    command += ["--memory", f"{LIMIT_BYTES // 10**6}MB", "--threads", "2", "--quiet"]
+    peak = subprocess.check_output([sys.executable, "-c", MEASURE, *command], preexec_fn=limit_data)
+    assert int(peak) < LIMIT_BYTES
+    with open_store(tmp_path / "store") as store:
+        seen = store.manifest.statistics["id"]
+    assert seen.unique and seen.unkept == ROWS - 10_000

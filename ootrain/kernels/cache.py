@@ -8,6 +8,7 @@ wrong code. Here each compiled kernel is one checksummed file, named by all that
 import hashlib
 import os
 import pickle
+import re
 import stat
 import sys
 import tempfile
@@ -26,6 +27,7 @@ from numba.core.runtime import rtsys
 from ootrain.kernels.notice import compile_listeners
 
 _CHECKSUM_BYTES = 32
+_KERNEL_IMPORT = re.compile(r"^from ootrain\.kernels\.(\w+) import", re.MULTILINE)
 
 
 def _candidate_folders() -> Iterator[Path]:
@@ -54,8 +56,11 @@ def cache_folder() -> Path | None:
 
 @cache
 def _source_hash(path: str) -> str:
-    shared = [Path(__file__).with_name(name) for name in ("jit.py", "intrinsics.py")]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in [Path(path), *shared])).hexdigest()
+    """Of a file and of the kernel files that it imports, whose constants are compiled into it."""
+    source = Path(path).read_bytes()
+    names = dict.fromkeys(["jit", "intrinsics", *_KERNEL_IMPORT.findall(source.decode())])
+    imported = (Path(__file__).with_name(f"{name}.py").read_bytes() for name in names)
+    return hashlib.sha256(source + b"".join(imported)).hexdigest()
 
 
 class KernelCache(NullCache):

@@ -13,20 +13,36 @@ from typing import TYPE_CHECKING, Any
 from ootrain.errors import OotrainError, TryAgain, UsageError
 
 if TYPE_CHECKING:
-    from ootrain.api import convert, evaluate, export, inspect, load, plan, predict, train, verify
+    from ootrain.api import (
+        convert,
+        cv,
+        evaluate,
+        export,
+        inspect,
+        load,
+        plan,
+        predict,
+        report,
+        train,
+        tune,
+        verify,
+    )
 
 __all__ = [
     "OotrainError",
     "TryAgain",
     "UsageError",
     "convert",
+    "cv",
     "evaluate",
     "export",
     "inspect",
     "load",
     "plan",
     "predict",
+    "report",
     "train",
+    "tune",
     "verify",
 ]
 

@@ -129,6 +129,11 @@ def _names(given: Any) -> Names:
 
 
 def as_paths(given: Any) -> Names:
+    if hasattr(given, "__arrow_c_stream__"):
+        raise UsageError(
+            "A table was given where paths are needed. Score it with the model's own predict, "
+            "or make a store of it with ootrain.convert."
+        )
     if isinstance(given, str | os.PathLike):
         given = [given]
     return tuple(os.fspath(path) for path in given)

@@ -22,20 +22,24 @@ from ootrain.options import (
     EvaluateOptions,
     ExportOptions,
     PredictOptions,
+    ReportOptions,
     TextOptions,
 )
 from ootrain.runtime import Runtime
 from ootrain.settings import Settings, as_paths
 
 if TYPE_CHECKING:
+    from ootrain.api.training import Trained
     from ootrain.convert.converter import ConvertResult
     from ootrain.export import ExportResult
     from ootrain.model.model import Model
     from ootrain.predict.evaluation import EvaluateResult
     from ootrain.predict.loaded import LoadedModel
     from ootrain.predict.predictions import PredictResult
+    from ootrain.report.page import ReportResult
+    from ootrain.selection.crossing import CrossResult
+    from ootrain.selection.search import TuneResult
     from ootrain.store.verify import VerifyResult
-    from ootrain.train.trainer import TrainResult
 
 PathLike = str | os.PathLike[str]
 Data = PathLike | Sequence[PathLike]
@@ -63,14 +67,14 @@ def convert(
 
 
 def train(
-    data: Data, output: PathLike, *, runtime: Runtime | None = None, **options: Any
-) -> "TrainResult":
+    data: Data | Rows, output: PathLike, *, runtime: Runtime | None = None, **options: Any
+) -> "Trained":
     """Train on a store, or on tables that are converted first, and write the model to `output`."""
     from ootrain.api.training import train_from
 
     settings = Settings("train", options)
     with running(settings, runtime) as runtime, output_lock(Path(output)):
-        return train_from(as_paths(data), Path(output), settings, runtime)
+        return train_from(as_inputs(data), Path(output), settings, runtime)
 
 
 def load(path: PathLike) -> "LoadedModel":
@@ -151,6 +155,26 @@ def plan(data: Data, *, runtime: Runtime | None = None, **options: Any) -> dict[
         return make_plan(as_paths(data), settings, runtime)
 
 
+def cv(store: PathLike, *, runtime: Runtime | None = None, **options: Any) -> "CrossResult":
+    """Train and validate on each fold of a store."""
+    from ootrain.api.selecting import cross_validate_store
+
+    settings = Settings("cv", options)
+    with running(settings, runtime, Path(store)) as runtime:
+        return cross_validate_store(Path(store), settings, runtime)
+
+
+def tune(
+    store: PathLike, output: PathLike, *, runtime: Runtime | None = None, **options: Any
+) -> "TuneResult":
+    """Search for good learner options, and write them to the config file `output`."""
+    from ootrain.api.selecting import tune_on_store
+
+    settings, path = Settings("tune", options), Path(output)
+    with running(settings, runtime, path) as runtime, output_lock(path):
+        return tune_on_store(Path(store), path, settings, runtime)
+
+
 def export(
     model: "PathLike | Model", output: PathLike, *, runtime: Runtime | None = None, **options: Any
 ) -> "ExportResult":
@@ -159,8 +183,31 @@ def export(
 
     settings, path = Settings("export", options), Path(output)
     with running(settings, runtime) as runtime, output_lock(path):
-        check_output(path, [model] if isinstance(model, str | os.PathLike) else [])
+        check_output(path, _model_file(model))
         return export_model(_as_model(model), path, settings.group(ExportOptions), runtime)
+
+
+def report(
+    model: "PathLike | Model", output: PathLike, *, runtime: Runtime | None = None, **options: Any
+) -> "ReportResult":
+    """Describe a model, and how it does on `data`, on one self-contained HTML page."""
+    from ootrain.report.page import write_report
+
+    settings, path = Settings("report", options), Path(output)
+    data, files = settings.group(ReportOptions).data, _model_file(model)
+    with running(settings, runtime, path) as runtime, output_lock(path):
+        check_file_output(path)
+        check_output(path, [*data, *files])
+        loaded, scoring = _as_model(model), None
+        if data:
+            from ootrain.predict.streams import Scoring
+
+            scoring = Scoring(loaded, data, settings.group(TextOptions), runtime)
+        return write_report(loaded, files[0].name if files else "Model", scoring, path, runtime)
+
+
+def _model_file(model: "PathLike | Model") -> list[Path]:
+    return [Path(model)] if isinstance(model, str | os.PathLike) else []
 
 
 def _as_model(model: "PathLike | Model") -> "Model":

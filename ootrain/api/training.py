@@ -21,12 +21,14 @@ from ootrain.options import (
     TextOptions,
     ValidationOptions,
 )
+from ootrain.predict.loaded import LoadedModel
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.settings import Settings
 from ootrain.store import commit
 from ootrain.store.reader import Store, open_store, size_of, store_among
 from ootrain.store.writer import StoreExists
+from ootrain.tables.sources import Batches, Inputs, expand_inputs
 from ootrain.train.checkpoint import Checkpoint
 from ootrain.train.choices import choose_schema
 from ootrain.train.trainer import TrainResult, train_model
@@ -36,21 +38,25 @@ from ootrain.units import counted
 _WORTH_KEEPING_BYTES = 100_000_000
 
 
-def train_from(
-    data: Sequence[str], output: Path, settings: Settings, runtime: Runtime
-) -> TrainResult:
+@dataclass(frozen=True)
+class Trained(TrainResult):
+    model: LoadedModel
+
+
+def train_from(data: Inputs, output: Path, settings: Settings, runtime: Runtime) -> Trained:
     """The caller holds the output's lock."""
+    named = () if isinstance(data, Batches) else data
     learner, validation = settings.group(LearnerOptions), settings.group(ValidationOptions)
     init_path = settings.group(StartOptions).init_model
     check_names(learner, validation)
     check_file_output(output)
-    check_output(output, [*data, *validation.valid, *([init_path] if init_path else [])])
+    check_output(output, [*named, *validation.valid, *([init_path] if init_path else [])])
     init = load_model(init_path) if init_path else None
     interim = _InterimStores(output, settings.group(TextOptions), runtime)
     saved = [*Checkpoint(output, key="").files, *interim.saved_work()]
     with interim, refusing_to_stall(output, saved, runtime), ExitStack() as stores:
         columns, valid = settings.group(ColumnOptions), None
-        if path := store_among(data):
+        if path := store_among(named):
             store = stores.enter_context(open_store(path))
             columns = narrowing(store, columns)
         else:
@@ -60,7 +66,8 @@ def train_from(
             like = choose_schema(store.schema, columns)
             like = Schema(init.columns_in(like, store.path), like.roles) if init else like
             valid = stores.enter_context(interim.validation(validation.valid, like))
-        return train_model(store, valid, columns, learner, validation, runtime, output, init)
+        result = train_model(store, valid, columns, learner, validation, runtime, output, init)
+    return Trained(**vars(result) | {"model": LoadedModel.of(result.model)})
 
 
 def check_names(learner: LearnerOptions, validation: ValidationOptions) -> None:
@@ -93,7 +100,7 @@ class _InterimStores:
             for path in self._paths():
                 commit.remove_store(path)
 
-    def training(self, tables: Sequence[str], columns: ColumnOptions, like: Schema | None) -> Store:
+    def training(self, tables: Inputs, columns: ColumnOptions, like: Schema | None) -> Store:
         if like:
             label = columns.label or like.roles["label"].name
             columns = replace(columns, label=label, max_bin=None)
@@ -121,17 +128,17 @@ class _InterimStores:
         return self.runtime.scratch / f"ootrain-{owner}.{purpose}.zarr"
 
     def _convert(
-        self, tables: Sequence[str], path: Path, columns: ColumnOptions, like: Schema | None
+        self, tables: Inputs, path: Path, columns: ColumnOptions, like: Schema | None
     ) -> Store:
         from ootrain.convert.converter import convert_tables
-        from ootrain.tables.sources import expand_inputs
 
         def convert(overwrite: bool) -> int:
             arguments = tables, path, columns, self.text, self.runtime
             return convert_tables(*arguments, like=like, overwrite=overwrite).rows
 
         # The converter keeps a store made from the same files. A pipe cannot be offered twice.
-        has_pipe = any(name == "-" or not Path(name).is_file() for name in expand_inputs(tables))
+        names = ["-"] if isinstance(tables, Batches) else expand_inputs(tables)
+        has_pipe = any(name == "-" or not Path(name).is_file() for name in names)
         try:
             rows = convert(overwrite=has_pipe)
         except StoreExists:

@@ -31,5 +31,5 @@ def _words(option: Field[Any]) -> Iterable[str]:
     if option.name == "objective":
         from ootrain.objectives import OBJECTIVES
 
-        return OBJECTIVES
+        return (name for name in OBJECTIVES if not name.endswith("_forest"))
     return filter(str.islower, kind_of(option).placeholder.split("|"))

@@ -26,6 +26,7 @@ _OBJECTIVES = {
     "binary": "binary sigmoid:1",
     "multiclass": "multiclass num_class:{outputs}",
     "l1": "regression_l1",
+    "binary_forest": "regression",  # its raw score is the probability
 } | {
     name: name
     for name in (
@@ -39,6 +40,7 @@ _UNFIT_IN_A_NAME = re.compile(r'[\s"\\\x00-\x1f]|^=|=$')
 _ZERO_BAND = float(np.float32(1e-35))  # LightGBM reads every number up to this size as 0
 _BESIDE_ZERO = 2.0**-150  # the edges that only set 0 apart from its neighbours
 _LARGEST_GAIN = float(np.finfo(np.float32).max)
+_HARMLESS_OVERSHOOT = 1e-6
 _USE_ONNX = "Use --format onnx, which can."
 
 
@@ -62,8 +64,12 @@ def write_model(model: Model, path: Path, nulls_as_nan: bool) -> dict[str, str]:
 def _check_model(model: Model) -> None:
     if model.objective.name not in _OBJECTIVES:
         raise OotrainError(
-            f"LightGBM's format cannot express the objective {model.objective.name}. "
-            "Score with `ootrain predict`."
+            f"LightGBM's format cannot express the objective {model.objective.name}. {_USE_ONNX}"
+        )
+    if model.objective.name == "binary_forest" and _overshoot(model) > _HARMLESS_OVERSHOOT:
+        raise OotrainError(
+            "LightGBM's format cannot express that this forest's probabilities are clipped to "
+            f"between 0 and 1. {_USE_ONNX}"
         )
     for role, column in model.schema.roles.items():
         if role in ("offset", "exposure"):
@@ -71,6 +77,12 @@ def _check_model(model: Model) -> None:
                 f"LightGBM's format cannot express the model's {role} column {column.name!r}. "
                 + _USE_ONNX
             )
+
+
+def _overshoot(model: Model) -> float:
+    """The furthest that a raw score can lie outside 0 to 1."""
+    values, base = [tree.leaves["value"] for tree in model.trees], model.base_scores[0]
+    return max(-base - sum(map(np.min, values)), base + sum(map(np.max, values)) - 1)
 
 
 def _check_splits(splits: list[RawSplit], schema: Schema, nulls_as_nan: bool) -> None:

@@ -27,9 +27,12 @@ _LINKS = {
     **dict.fromkeys(("poisson", "gamma", "tweedie"), "Exp"),
     **dict.fromkeys(("binary", "cross_entropy"), "Sigmoid"),
     "multiclass": "Softmax",
+    "binary_forest": "Clip",
+    "multiclass_forest": "Shares",
 }
 _NODE_BYTES = 500  # as arrays, as protobuf objects and as the bytes of the file
 _MOST_NODES = 30_000_000  # protobuf stops at 2 GiB
+_LEAST_SHARE = 1e-15  # as in the multiclass forest's own link
 _EXACT_INTEGERS = 2**53
 
 
@@ -137,19 +140,29 @@ def _raw_scores(graph: _Graph, model: Model, features: str) -> str:
     return graph.apply("Add", scores, model.base_scores)
 
 
-def _add_outputs(graph: _Graph, model: Model, raw: str) -> None:
-    link, outputs = _LINKS[model.objective.name], model.objective.outputs
-    if link == "Sigmoid":  # onnxruntime's own loses small probabilities
+def _linked(graph: _Graph, link: str, raw: str) -> str:
+    if link == "Sigmoid":  # spelt out, so that small probabilities keep their digits
         odds_against = graph.apply("Exp", graph.apply("Neg", raw))
-        predictions = graph.apply("Div", 1.0, graph.apply("Add", odds_against, 1.0))
-    else:
-        predictions = graph.apply(link, raw)
+        return graph.apply("Div", 1.0, graph.apply("Add", odds_against, 1.0))
+    if link == "Clip":
+        return graph.apply("Clip", raw, 0.0, 1.0)
+    if link == "Shares":
+        shares = graph.apply("Max", raw, _LEAST_SHARE)
+        return graph.apply("Div", shares, graph.apply("ReduceSum", shares, [1]))
+    return graph.apply(link, raw)
+
+
+def _add_outputs(graph: _Graph, model: Model, raw: str) -> None:
+    predictions, outputs = (
+        _linked(graph, _LINKS[model.objective.name], raw),
+        model.objective.outputs,
+    )
     classes = getattr(model.objective, "classes", ())
-    if link == "Softmax":
+    if outputs > 1:
         likeliest = graph.apply("ArgMax", raw, axis=1)
         named = graph.apply("Gather", np.array(classes, object), likeliest)
         graph.output("prediction", named, 1, TensorProto.STRING)
-    graph.output("probabilities" if link == "Softmax" else "prediction", predictions, outputs)
+    graph.output("probabilities" if outputs > 1 else "prediction", predictions, outputs)
     graph.output("raw", raw, outputs)
     for number, name in enumerate(classes):
         graph.model.metadata_props.add(key=f"class_{number}", value=name)

@@ -3,19 +3,21 @@
 That operator compares in double precision but gives its sums in single. So each output has two
 targets: whole multiples of a unit, whose sum a float32 holds exactly, and what is left over.
 
-A set of categories is a chain of equality tests that share their true branch. Categories come as
+A set of categories is a chain of tests, of single codes and of runs. Categories come as
 negated codes, because onnxruntime tries to merge tests of small positive numbers, and its search
 for equal subtrees takes a time that is exponential in the depth of such chains.
 """
 
 import math
 from array import array
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from onnx import numpy_helper
 
-from ootrain.export.values import raw_splits
+from ootrain.export.values import RawSplit, raw_splits
 from ootrain.model.model import Model
 from ootrain.model.nodes import Nodes
 from ootrain.model.tree import Tree
@@ -60,23 +62,24 @@ class Ensemble:
 
     def _add_tree(self, number: int, tree: Tree) -> None:
         splits = list(raw_splits(Nodes(tree), self._schema))
-        lengths = [1 if split.members is None else len(split.members) for split in splits]
-        starts = np.cumsum([0, *lengths]).tolist()
+        chains = [list(_chain(split)) for split in splits]
+        starts = np.cumsum([0, *map(len, chains)]).tolist()
 
         def node_of(child: int) -> int:
             return starts[child] if child >= 0 else starts[-1] + ~child
 
-        for split, start, stop in zip(splits, starts, starts[1:], strict=False):
-            passing, failing = node_of(split.passing), node_of(split.failing)
-            if split.members is None:
-                fields = number, start, split.feature, passing, failing, split.missing_passes
-                self._add_node(b"BRANCH_LEQ", split.threshold, fields)
-                continue
-            for node, code in enumerate(split.members.tolist(), start):
-                following = node + 1 if node + 1 < stop else failing
-                self._add_node(
-                    b"BRANCH_EQ", -code, (number, node, split.feature, passing, following, 0)
+        for split, chain, start, stop in zip(splits, chains, starts, starts[1:], strict=False):
+            for node, (mode, threshold, child) in enumerate(chain, start):
+                following = node + 1 if node + 1 < stop else node_of(split.failing)
+                fields = (
+                    number,
+                    node,
+                    split.feature,
+                    node_of(child),
+                    following,
+                    split.missing_passes,
                 )
+                self._add_node(mode, threshold, fields)
         output = number % self._outputs
         for node, units in enumerate((tree.leaves["value"] / self.unit).tolist(), starts[-1]):
             self._add_node(b"LEAF", 0, (number, node, 0, 0, 0, 0))
@@ -87,3 +90,17 @@ class Ensemble:
         self._modes.append(mode)
         self._thresholds.append(threshold)
         self._nodes.extend(fields)
+
+
+def _chain(split: RawSplit) -> Iterator[tuple[bytes, float, int]]:
+    """Tests, each with the child that it leads to. A row that meets none fails the split."""
+    if split.members is None:
+        yield b"BRANCH_LEQ", split.threshold, split.passing
+        return
+    for _, run in groupby(enumerate(split.members.tolist()), lambda each: each[1] - each[0]):
+        codes = [code for _, code in run]
+        if len(codes) > 2:
+            yield b"BRANCH_GT", -codes[0], split.failing
+            yield b"BRANCH_GTE", -codes[-1], split.passing
+        else:
+            yield from ((b"BRANCH_EQ", -code, split.passing) for code in codes)

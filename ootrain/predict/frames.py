@@ -41,7 +41,9 @@ class FrameScorer:
 
     def __init__(self, model: Model) -> None:
         self._model, features = model, model.schema.features
-        roles = {r: c for r, c in model.schema.roles.items() if r in ("offset", "exposure")}
+        roles = dict(
+            each for each in model.schema.roles.items() if each[0] in ("offset", "exposure")
+        )
         self._schema = Schema(features, roles)
         self._wanted = [column.name for column in columns_of(self._schema)]
         self._conventions = conventions_of(TextOptions(), self._schema)

@@ -1,5 +1,6 @@
 """A model as Python programs get it, able to score the tables that they hold."""
 
+from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +18,7 @@ class LoadedModel(Model):
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        return cls(**vars(model))
+        return cls(**{field.name: getattr(model, field.name) for field in fields(model)})
 
     @property
     def features(self) -> list[str]:

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from ootrain.errors import OotrainError
 from ootrain.runtime import Runtime
-from ootrain.tables.frames import from_pandas_cells, is_instance
+from ootrain.tables.frames import is_instance
 
 _MOST_GROUP_BYTES = 2**27
 _MOST_GROUP_ROWS = 2**22
@@ -35,9 +35,8 @@ def write_batches(stream: Any, file: BinaryIO, runtime: Runtime) -> None:
 def _batches(stream: Any) -> Iterator[pa.RecordBatch]:
     if isinstance(stream, pa.RecordBatch):
         yield stream
-    elif is_instance(stream, "pandas", "DataFrame"):  # its index is no column
-        cells = [from_pandas_cells(column.array) for _, column in stream.items()]
-        yield from pa.table(cells, [*map(str, stream.columns)]).to_batches()
+    elif is_instance(stream, "pandas", "DataFrame"):
+        yield from _from_pandas(stream).to_batches()
     elif is_instance(stream, "polars", "LazyFrame"):
         yield from _batches(iter(stream.collect_batches()))
     elif hasattr(stream, "__arrow_c_stream__"):
@@ -50,6 +49,19 @@ def _batches(stream: Any) -> Iterator[pa.RecordBatch]:
             f"Rows cannot be read from a {type(stream).__name__}. Give paths, or else a pandas, "
             "Polars or Arrow table or a stream of them."
         )
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """The index is no column."""
+    columns = []
+    for name, cells in frame.items():
+        try:
+            columns.append(pa.array(cells))
+        except (pa.ArrowException, OverflowError) as error:
+            raise OotrainError(
+                f"Column {name!r} of the frame has no one type ({error}). Give it one, or drop it."
+            ) from None
+    return pa.table(columns, [*map(str, frame.columns)])
 
 
 def _alike(batches: Iterable[pa.RecordBatch], runtime: Runtime) -> Iterator[pa.RecordBatch]:
@@ -82,7 +94,8 @@ def _conformed(batch: pa.RecordBatch, schema: pa.Schema, first_row: int) -> pa.R
             column = column.dictionary.cast(_storable(column.type)).take(column.indices)
         if (cast := _without_loss(column, field.type)) is None:
             raise OotrainError(
-                f"{where} has {field.name!r} as {column.type}, and the first as {field.type}. {remedy}"
+                f"{where} has {field.name!r} as {column.type}, and the first as {field.type}. "
+                + remedy
             )
         columns.append(cast)
     return pa.RecordBatch.from_arrays(columns, schema=schema)

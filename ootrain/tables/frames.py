@@ -52,7 +52,7 @@ class Frame:
             raise OotrainError(f"The model needs {name!r}, and {source!r} holds no lists.")
         if refusal := parquet_types.refusal(name, array.type):
             raise OotrainError(f"In the table, {refusal}")
-        return simple_column(name, array, locate)
+        return _simple_column(name, array, locate)
 
     def _array(self, name: str, rows: range) -> pa.Array:
         raise NotImplementedError
@@ -76,7 +76,7 @@ class _PandasFrame(Frame):
 
     def _array(self, name: str, rows: range) -> pa.Array:
         cells = self._frame.iloc[:, self.positions[name]].array[rows.start : rows.stop]
-        return _whole(from_pandas_cells(cells))
+        return _whole(_from_pandas_cells(cells))
 
 
 class _ArrowFrame(Frame):
@@ -122,7 +122,7 @@ def open_frame(table: Any, wanted: Sequence[str]) -> Frame:
         raise OotrainError(f"The table cannot be read as columns: {error}") from None
 
 
-def from_pandas_cells(cells: Any) -> pa.Array | pa.ChunkedArray:
+def _from_pandas_cells(cells: Any) -> pa.Array | pa.ChunkedArray:
     """Python objects of several types count as their spellings."""
     try:
         return pa.array(cells, from_pandas=True)
@@ -131,7 +131,7 @@ def from_pandas_cells(cells: Any) -> pa.Array | pa.ChunkedArray:
         return pa.array([str(cell) for cell in cells], pa.string(), mask=blanks)
 
 
-def simple_column(name: str, array: pa.Array, locate: Callable[[int], str]) -> pa.Array:
+def _simple_column(name: str, array: pa.Array, locate: Callable[[int], str]) -> pa.Array:
     """As `simple_array`, but a short dictionary of any type stays a dictionary."""
     if pa.types.is_dictionary(array.type):
         levels = array.dictionary

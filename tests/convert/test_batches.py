@@ -34,6 +34,18 @@ def test_a_stream_gives_the_store_that_a_file_gives(kind, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"rows.parquet", "a.zarr", "b.zarr"}
 
 
+def test_training_from_a_frame(tmp_path):
+    frame = training_rows(300)[0]
+    frame.to_parquet(tmp_path / "rows.parquet")
+    options = {"label": "whole", "num_iterations": 2}
+    ootrain.train(tmp_path / "rows.parquet", tmp_path / "a.json", **options)
+    model = ootrain.train(frame, tmp_path / "b.json", **options).model
+    assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
+    assert (model.predict(frame) == ootrain.load(tmp_path / "a.json").predict(frame)).all()
+    with pytest.raises(ootrain.UsageError, match="where paths are needed"):
+        ootrain.evaluate(model, frame)
+
+
 def test_a_stream_is_appended_once(tmp_path):
     first, second = pa.table({"x": [1, 2]}), pa.table({"x": [3]})
     rows = [ootrain.convert(t, tmp_path / "s", append=True).rows for t in (first, second, second)]

@@ -65,8 +65,11 @@ def trained(root, objective, **options):
         frame["query"], options = np.arange(len(frame)) // 10, options | {"group": "query"}
     for role in options.keys() & {"offset", "exposure"}:
         frame[options[role]] = np.linspace(0.5, 2, len(frame))
-    small_groups = {"min_data_per_group": 5, "cat_smooth": 2, "categorical": "shop"}
-    return train_on(frame, folder, objective=objective, **small_groups | options)
+    if options.get("learner") == "linear":
+        options["min_data_in_leaf"] = None
+    else:
+        options |= {"min_data_per_group": 5, "cat_smooth": 2}
+    return train_on(frame, folder, objective=objective, categorical="shop", **options)
 
 
 def hard_rows(model, rows=600, seed=1):

@@ -42,13 +42,26 @@ def onnx_outputs(model, frame, folder):
     return {output.name: values.squeeze() for output, values in outputs}
 
 
-@pytest.mark.parametrize("objective", OBJECTIVES)
-def test_both_runtimes_give_our_scores(objective, root, tmp_path):
-    model = trained(root, objective)
+@pytest.mark.parametrize(
+    ("learner", "objective"),
+    [
+        *(("gbdt", name) for name in OBJECTIVES if "forest" not in name),
+        *(("forest", name) for name in ("regression", "binary", "multiclass")),
+        *(("linear", name) for name in ("regression", "binary", "poisson")),
+    ],
+)
+def test_both_runtimes_give_our_scores(learner, objective, root, tmp_path):
+    model = trained(root, objective, **({} if learner == "gbdt" else {"learner": learner}))
     frame = hard_rows(model)
     ours = predicted(model, frame, tmp_path)
-    theirs = as_lightgbm(model, tmp_path).predict(with_categories(model, frame))
-    np.testing.assert_allclose(theirs, numbers(ours), rtol=1e-9, atol=1e-9)
+    if model.objective.name == "multiclass_forest":
+        with pytest.raises(ootrain.OotrainError, match=r"cannot express .* multiclass_forest"):
+            as_lightgbm(model, tmp_path)
+    else:
+        theirs = as_lightgbm(model, tmp_path).predict(with_categories(model, frame))
+        np.testing.assert_allclose(
+            theirs, numbers(ours), rtol=1e-9, atol=1e-6 if learner == "forest" else 1e-9
+        )
     outputs = onnx_outputs(model, frame, tmp_path)
     found = outputs.get("probabilities", outputs["prediction"])
     np.testing.assert_allclose(found, numbers(ours), rtol=1e-9, atol=1e-9)
@@ -87,8 +100,7 @@ def test_a_model_with_no_split(tmp_path):
 
 
 def test_offsets_go_to_onnx_and_are_refused_by_lightgbm(root, tmp_path):
-    objective = "poisson" if "poisson" in OBJECTIVES else "regression"
-    model = trained(root, objective, offset="prior", exposure="years")
+    model = trained(root, "poisson", offset="prior", exposure="years")
     frame = hard_rows(model)
     found = onnx_outputs(model, frame, tmp_path)["prediction"]
     np.testing.assert_allclose(found, numbers(predicted(model, frame, tmp_path)), rtol=1e-8)

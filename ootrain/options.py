@@ -172,6 +172,24 @@ class ReportOptions:
     data: Names = option((), "Labelled tables, or a store, to judge the model on.", unit="paths")
 
 
+@dataclass(frozen=True)
+class FoldOptions:
+    folds: int = option(5, "Folds to divide the rows into.", low=2, high=100)
+    fold_by: Literal["group", "time"] | None = option(
+        None, "On a store with both --group and --time, heed only one. Default: both."
+    )
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    time_limit: float | None = option(
+        None, "Search for this long, then exit 0: 5m, 8h.", unit="duration", above=0
+    )
+    trials: int | None = option(
+        None, "Settings to try. Default: as many as --time-limit allows, or else 40.", low=1
+    )
+
+
 # The groups of options that each command, and the Python function of its name, takes.
 COMMAND_OPTIONS: dict[str, tuple[type, ...]] = {
     "convert": (ColumnOptions, TextOptions, ConvertOptions, StopOptions, RunOptions),
@@ -188,6 +206,15 @@ COMMAND_OPTIONS: dict[str, tuple[type, ...]] = {
     "evaluate": (EvaluateOptions, TextOptions, RunOptions),
     "inspect": (RunOptions,),
     "verify": (RunOptions,),
+    "cv": (FoldOptions, LearnerOptions, ValidationOptions, ColumnOptions, StopOptions, RunOptions),
+    "tune": (
+        SearchOptions,
+        FoldOptions,
+        LearnerOptions,
+        ValidationOptions,
+        ColumnOptions,
+        RunOptions,
+    ),
     "export": (ExportOptions, RunOptions),
     "report": (ReportOptions, TextOptions, RunOptions),
 }

@@ -16,9 +16,8 @@ _LIMITS = tuple(
 def bootstrap(seed: int, gradients: np.ndarray, hessians: np.ndarray) -> None:
     """Multiply each row's derivatives by the times that it is drawn."""
     for row in range(len(gradients)):
-        draw, count = np.int64(mix32(mix32(row) ^ seed) >> 1), 0
-        count += (draw >= _LIMITS[0]) + (draw >= _LIMITS[1]) + (draw >= _LIMITS[2])
-        count += (draw >= _LIMITS[3]) + (draw >= _LIMITS[4]) + (draw >= _LIMITS[5])
-        count += draw >= _LIMITS[6]
+        draw, count = np.int64(mix32(mix32(row) ^ seed) >> 1), 0.0
+        for limit in _LIMITS:
+            count += 1.0 if draw >= limit else 0.0
         gradients[row] *= count
         hessians[row] *= count

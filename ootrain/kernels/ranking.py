@@ -60,7 +60,7 @@ def _ideal_gain(rows: Array, labels: Array, discounts: Array, top: int, counts: 
         counts[np.int64(labels[rows[place]])] += 1
     total, rank = 0.0, 0
     for grade in range(GRADES - 1, 0, -1):
-        for _ in range(min(np.int64(counts[grade]), top - rank)):
+        for _ in range(min(int(counts[grade]), top - rank)):
             total += ((1 << grade) - 1) * discounts[rank]
             rank += 1
     return total

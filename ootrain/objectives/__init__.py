@@ -21,10 +21,9 @@ _OFFERED: tuple[type[Objective], ...] = (
     CrossEntropy,
     Lambdarank,
 )
+_OF_FORESTS: tuple[type[Objective], ...] = (BinaryForest, MulticlassForest)
 # All that a model file may name.
-OBJECTIVES: dict[str, type[Objective]] = {
-    kind.name: kind for kind in (*_OFFERED, BinaryForest, MulticlassForest)
-}
+OBJECTIVES = {kind.name: kind for kind in _OFFERED + _OF_FORESTS}
 
 
 def objective_kind(name: str) -> type[Objective]:

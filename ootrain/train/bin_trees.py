@@ -27,7 +27,7 @@ def tree_of_bins(
             sets.append(np.array(left, np.uint16))
             splits.append((gain, leaf, feature, 0, len(left), 0 in left))
         else:
-            threshold = coding.recode.searchsorted(left[-1], "right") - 1
+            threshold = int(coding.recode.searchsorted(left[-1], "right")) - 1
             splits.append((gain, leaf, feature, threshold, 0, False))
         spans[leaf] = left
         spans.append(right)

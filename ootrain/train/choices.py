@@ -149,5 +149,5 @@ def choose_rule(schema: Schema, objective: Objective, options: ValidationOptions
     times = options.train_from, options.valid_from
     if any(times) and "time" not in schema.roles:
         raise UsageError("--train-from and --valid-from need a store converted with --time COLUMN.")
-    starts = (parse_time(text, schema.roles["time"]) if text else None for text in times)
-    return RowRule(objective, options.holdout, *starts)
+    first, held = (parse_time(text, schema.roles["time"]) if text else None for text in times)
+    return RowRule(objective, options.holdout, first, held)

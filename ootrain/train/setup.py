@@ -32,6 +32,15 @@ from ootrain.train.workset import Shape
 _ONE_LIMB_WEIGHT_SPREAD = 2**8
 
 
+class NoRows(OotrainError):
+    def __init__(self, purpose: str, store: Store) -> None:
+        self.purpose = purpose
+        super().__init__(
+            f"None of the {store.rows:,} rows is left for {purpose}. Rows need a label and a "
+            "weight above 0; check too --holdout, --train-from and --valid-from."
+        )
+
+
 @dataclass(frozen=True)
 class Request:
     """A training, with every option settled."""
@@ -117,7 +126,7 @@ def make_start(
     if request.valid or request.rule.holds_out:
         source, rule, starts = reader, request.rule, census.validation_starts
         if request.valid:
-            valid_schema, rule = _validation_schema(model, request.valid), RowRule(objective)
+            valid_schema, rule = validation_schema(model, request.valid), RowRule(objective)
             source = Reader(request.valid, valid_schema, runtime, readers)
             starts = take_census(source, rule).validation_starts
         _check_rows(starts[-1], "validation", source.store)
@@ -174,7 +183,7 @@ def _first_model(request: Request, reader: Reader, census: Census, metric: str) 
     )
 
 
-def _validation_schema(model: Model, valid: Store) -> Schema:
+def validation_schema(model: Model, valid: Store) -> Schema:
     if "label" not in valid.schema.roles:
         raise OotrainError(f"{valid.path} has no label to validate on. Convert it with --label.")
     return Schema(model.columns_in(valid.schema, valid.path), valid.schema.roles)
@@ -182,7 +191,4 @@ def _validation_schema(model: Model, valid: Store) -> Schema:
 
 def _check_rows(rows: int, purpose: str, store: Store) -> None:
     if not rows:
-        raise OotrainError(
-            f"None of the {store.rows:,} rows is left for {purpose}. Rows need a label and a "
-            "weight above 0; check too --holdout, --train-from and --valid-from."
-        )
+        raise NoRows(purpose, store)

@@ -51,14 +51,17 @@ class Validation:
                 self._record(self._measure(iterations, self._metrics[:1]).values())
         elif len(self._curve) < self._model.iterations:
             schema = self.reader.narrowed(self._model.used_features(self._applied or 0))
-            visit, finish = self.ride(schema, turns := Turns())
+            visit, finish = self._pass(schema, turns := Turns())
             self.reader.visit(schema, visit, [turns])
             finish()
 
     def ride(self, schema: Schema, turns: Turns) -> tuple[Visit, Callable[[], None]]:
         """As `catch_up`, on another's pass: what to do last with each slab, and then after."""
-        if self._metrics[0].takes_queries:
+        if self._metrics[0].takes_queries or not self._rule.holds_out:  # or has its own store
             return lambda index, slab: None, self.catch_up
+        return self._pass(schema, turns)
+
+    def _pass(self, schema: Schema, turns: Turns) -> tuple[Visit, Callable[[], None]]:
         model, metric, measured = self._model, self._metrics[0], len(self._curve)
         earlier = Scorer(model, schema, range(self._applied or 0, measured))
         later = [Scorer(model, schema, range(n, n + 1)) for n in range(measured, model.iterations)]

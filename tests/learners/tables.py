@@ -1,8 +1,13 @@
-"""Small tables with a label that suits each objective."""
+"""Small tables with a label that suits each objective, and a way to stop a job."""
+
+from contextlib import nullcontext
 
 import numpy as np
 from scipy.special import expit
 
+from ootrain.budget import Budget
+from ootrain.progress import Progress
+from ootrain.runtime import Runtime
 from ootrain.slab import Slab
 from ootrain.store.reader import open_store
 from tests.train.binned import category, number, random_table
@@ -40,3 +45,21 @@ def raw_scores(model, path):
             store.read(index, slab)
             parts.append(scorer.raw_scores(slab))
     return np.concatenate(parts, axis=1)
+
+
+class StopsAt(Progress):
+    """Asks the job to stop after some iterations, as a signal would."""
+
+    def __init__(self, iterations):
+        self.runtime = Runtime(Budget(2 * 10**9), 2, progress=self)
+        self.left, self.notes = iterations, []
+
+    def note(self, message):
+        self.notes.append(message)
+
+    def advance(self, amount):
+        self.left -= amount
+        self.runtime.stop_reason = None if self.left else "the test"
+
+    def task(self, *arguments):
+        return nullcontext(self.advance)

@@ -1,16 +1,14 @@
 """What holds for every objective and learner: the same bytes, and constraints that are kept."""
 
 import itertools
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from ootrain.budget import Budget
 from ootrain.errors import OotrainError, TryAgain
-from ootrain.progress import Progress
 from ootrain.runtime import Runtime
-from tests.learners.tables import FEATURES, labels_for, raw_scores, table
+from tests.learners.tables import FEATURES, StopsAt, labels_for, raw_scores, table
 from tests.train.binned import fit, random_table, write_store
 
 JOBS = {
@@ -25,24 +23,6 @@ JOBS = {
     "forest sampled": {"objective": "multiclass", "learner": "forest", "sample": 20_000},
     "linear": {"objective": "poisson", "learner": "linear"},
 }
-
-
-class StopsAt(Progress):
-    """Asks the job to stop after some iterations, as a signal would."""
-
-    def __init__(self, iterations):
-        self.runtime = Runtime(Budget(2 * 10**9), 2, progress=self)
-        self.left, self.notes = iterations, []
-
-    def note(self, message):
-        self.notes.append(message)
-
-    def advance(self, amount):
-        self.left -= amount
-        self.runtime.stop_reason = None if self.left else "the test"
-
-    def task(self, *arguments):
-        return nullcontext(self.advance)
 
 
 def fit_in_least_memory(path, **options):

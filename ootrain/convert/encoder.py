@@ -23,7 +23,8 @@ from ootrain.tables.names import listed
 from ootrain.tables.spellings import to_keys
 from ootrain.tables.values import Conventions
 
-_TENSOR_TYPES = frozenset(pa.from_numpy_dtype(np.dtype(code)).id for code in "bhiqBHIQfd")
+# Shorter columns are binned many at a time, to spare calls; longer ones singly, to stay in cache.
+_LONG_BATCH_ROWS = 16384
 
 
 def columns_of(schema: Schema) -> list[Column]:
@@ -76,7 +77,7 @@ class Encoder:
         self._binner = Binner(schema.features)
         self._positions: dict[str, list[int]] = {}
         self._levels: dict[int, Levels] = {}
-        self._plain: dict[str, int] = {}  # numeric features, which are binned many at a time
+        self._plain: dict[str, int] = {}  # the features that are plain numbers
         for position, column in enumerate(self.columns):
             self._positions.setdefault(column.name, []).append(position)
             is_feature = position < self._feature_count
@@ -88,6 +89,9 @@ class Encoder:
 
     def level_counts(self) -> dict[int, int]:
         return {position: len(levels.names) for position, levels in self._levels.items()}
+
+    def columns_with_room(self) -> list[Column]:
+        return [self.columns[at] for at, levels in self._levels.items() if levels.room]
 
     def schema(self, level_counts: dict[int, int] | None = None) -> Schema:
         """With the levels met so far, or those that there were at `level_counts`."""
@@ -120,9 +124,9 @@ class Encoder:
         for cells in job():
             self._runtime.check_stop()
             row, schema = cells.first_row - first_row, cells.batch.schema
-            plain, features = [], []
+            plain, features, short = [], [], cells.batch.num_rows < _LONG_BATCH_ROWS
             for index, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True)):
-                if kind.id in _TENSOR_TYPES and name in self._plain:
+                if short and kind.id in values.NUMPY_TYPES and name in self._plain:
                     plain.append(index)
                     features.append(self._plain[name])
                     continue

@@ -75,8 +75,8 @@ def estimate_store(
             findings = examine(table, choice, conventions, runtime, draw)
         if findings is None:
             raise OotrainError("There are no rows in the input. Check it.")
-        allowance, _ = allow_encoding(table, findings.schema, runtime)
         encoder = Encoder(findings.schema, conventions, choice.max_categories, runtime)
+        allowance, _ = allow_encoding(table, encoder, runtime)
         fixed_seconds = _START_SECONDS + time.monotonic() - started
         trial = _try_encoding(table, encoder, allowance)
         peak_bytes = runtime.budget.taken_bytes + allowance.size_bytes

@@ -89,12 +89,12 @@ class _Filling:
     ) -> None:
         self._writer, self._table, self._state = writer, table, state
         self._encoder, self._runtime = encoder, runtime
-        self._allowance, self._slab_count = allow_encoding(table, state.schema, runtime)
+        self._allowance, self._slab_count = allow_encoding(table, encoder, runtime)
         writer.begin(state.schema)
         self._base_rows = writer.base.rows if writer.base else 0
         done = max(writer.first_slab * writer.slab_rows - self._base_rows, 0)
         self._cursor = Cursor(table.files, self._allowance.request, skip=done)
-        self._saved_at = state.started_at
+        self._saved_at, self._save_seconds = state.started_at, 0.0
 
     def run(self) -> None:
         writer, runtime, cursor = self._writer, self._runtime, self._cursor
@@ -111,7 +111,8 @@ class _Filling:
             self._save(reached)
             raise
         self._table.check_unchanged()
-        assert cursor.row == self._state.rows
+        if cursor.row != self._state.rows:
+            raise OotrainError("The input changed during the run. Run again once it is complete.")
 
     def _filled(self, advance: Callable[[int], None]) -> Iterator[tuple[Slab, _Milestone]]:
         writer, cursor = self._writer, self._cursor
@@ -140,14 +141,18 @@ class _Filling:
         return _Milestone(slab_count, self._encoder.tally, self._encoder.level_counts())
 
     def _save_if_due(self, milestone: _Milestone) -> None:
-        if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
+        # The schema of thousands of columns takes a second to write, so it is written less often.
+        wait_seconds = min(max(50 * self._save_seconds, CHECKPOINT_SECONDS), 3 * CHECKPOINT_SECONDS)
+        if time.monotonic() - self._saved_at >= wait_seconds:
             self._save(milestone)
 
     def _save(self, milestone: _Milestone) -> None:
+        started = time.monotonic()
         schema = self._encoder.schema(milestone.level_counts)
         state = replace(self._state, schema=schema, tally=milestone.tally)
         self._writer.checkpoint(milestone.slab_count, state.to_json(self._table))
         self._saved_at = time.monotonic()
+        self._save_seconds = self._saved_at - started
 
     def _check_disk(self, first: Slab, rows: int) -> None:
         """The first slab shows how well the rows compress."""

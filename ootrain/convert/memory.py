@@ -9,7 +9,7 @@ import pyarrow as pa
 from ootrain.runtime import Runtime
 from ootrain.schema import Column
 from ootrain.tables.cells import Request
-from ootrain.tables.csv_file import BLOCK_BYTES_A_COLUMN, PARSE_GROWTH, CsvFile
+from ootrain.tables.csv_file import BLOCK_BYTES_A_COLUMN, JOB_BYTES_A_TEXT_BYTE, CsvFile
 from ootrain.tables.table import Table
 
 _LEAST_JOB_BYTES = 16_000_000
@@ -44,7 +44,8 @@ def level_bytes(columns: Iterable[Column]) -> int:
 def least_job_bytes(table: Table) -> int:
     texts = [file for file in table.files if isinstance(file, CsvFile)]
     by_record = (
-        4 * PARSE_GROWTH * file.head.record_bytes + 2000 * len(file.names) for file in texts
+        16 * JOB_BYTES_A_TEXT_BYTE * file.head.record_bytes + 2000 * len(file.names)
+        for file in texts
     )
     return max(_LEAST_JOB_BYTES, int(min(max(by_record, default=0), _MOST_JOB_BYTES)))
 
@@ -59,7 +60,7 @@ def allow(
     """Spend what is free on reading. The caller has made sure that one job fits."""
     free_bytes, least_bytes = runtime.budget.free_bytes, least_job_bytes(table)
     widest = max((len(file.names) for file in table.files if isinstance(file, CsvFile)), default=0)
-    wanted_bytes = max(_USUAL_JOB_BYTES, PARSE_GROWTH * BLOCK_BYTES_A_COLUMN * widest)
+    wanted_bytes = max(_USUAL_JOB_BYTES, JOB_BYTES_A_TEXT_BYTE * BLOCK_BYTES_A_COLUMN * widest)
     # A quarter more than its job, for the text that waits its turn.
     workers = runtime.budget.workers(runtime.threads, least_bytes * 5 // 4)
     job_bytes = min(wanted_bytes, _MOST_JOB_BYTES, free_bytes * 4 // 5 // workers)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ootrain.convert import memory
 from ootrain.convert.choice import Choice
 from ootrain.convert.describe import describe
-from ootrain.convert.encoder import columns_of, parser_types
+from ootrain.convert.encoder import Encoder, parser_types
 from ootrain.convert.survey import Survey, draw_sample
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
@@ -63,11 +63,14 @@ def examine(
     return Findings(found.schema, survey.rows, found.unique)
 
 
-def allow_encoding(table: Table, schema: Schema, runtime: Runtime) -> tuple[memory.Allowance, int]:
+def allow_encoding(
+    table: Table, encoder: Encoder, runtime: Runtime
+) -> tuple[memory.Allowance, int]:
     """The allowance for reading, and how many slabs may be filled or written at once."""
     budget, job_bytes = runtime.budget, memory.least_job_bytes(table)
+    schema = encoder.schema()
     # Levels that the sample missed are rare, so they seldom outnumber those that it found.
-    level_bytes = 2 * memory.level_bytes(columns_of(schema))
+    level_bytes = memory.level_bytes([*encoder.columns, *encoder.columns_with_room()])
     slab_bytes = Slab.size_bytes(schema, choose_slab_rows(schema)) + WRITE_BYTES
     budget.require(level_bytes + slab_bytes + job_bytes, _PURPOSE)
     budget.take(level_bytes)

@@ -17,8 +17,10 @@ from ootrain.tables import arrays
 from ootrain.tables.spill import Held, Spill
 
 _MOST_ROWS = 200_000
-_LEAST_ROWS = 16_384
-_MOST_VALUES = 8_000_000
+_USUAL_VALUES = 8_000_000
+_USUAL_LEAST_ROWS = 16_384
+_MOST_VALUES = 40_000_000
+_LEAST_ROWS = 4096
 _GROUP_VALUES = 2**18
 _LOADED_BYTES = 2**23
 _WAITING_BYTES = 2**21
@@ -26,7 +28,9 @@ _WAITING_BATCHES = 64
 
 
 def most_sample_rows(column_count: int) -> int:
-    return min(max(_MOST_VALUES // column_count, _LEAST_ROWS), _MOST_ROWS)
+    """Wide tables get fewer, but enough to place 255 edges."""
+    least = min(max(_MOST_VALUES // column_count, _LEAST_ROWS), _USUAL_LEAST_ROWS)
+    return min(max(_USUAL_VALUES // column_count, least), _MOST_ROWS)
 
 
 def level_for(rows: int, most_rows: int) -> int:

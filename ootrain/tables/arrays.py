@@ -25,8 +25,10 @@ def text_buffers(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 def flags(array: pa.Array) -> np.ndarray:
     """A boolean array's values, with False for null."""
-    bits = np.unpackbits(_read_only(array.buffers()[1], np.uint8), bitorder="little")
-    values = bits[array.offset : array.offset + len(array)].view(np.bool_)
+    first_byte, first_bit = divmod(array.offset, 8)
+    packed = _read_only(array.buffers()[1], np.uint8)[first_byte:]
+    bits = np.unpackbits(packed, count=first_bit + len(array), bitorder="little")
+    values = bits[first_bit:].view(np.bool_)
     return values & flags(array.is_valid()) if array.null_count else values
 
 

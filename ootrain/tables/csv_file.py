@@ -18,11 +18,14 @@ from ootrain.tables.dialect import COMPRESSIONS, MOST_RECORD_BYTES, Head, open_t
 from ootrain.tables.sources import Source
 from ootrain.tables.values import blank_spellings_in
 
-# Parsing takes up to this many times the size of the text, as when every value is one digit.
-PARSE_GROWTH = 16
+# Parsing and binning take 2.2 bytes for each byte of text, and 20 for each value. A job within
+# these two shares of its memory therefore fits.
+JOB_BYTES_A_TEXT_BYTE = 6
+JOB_BYTES_A_VALUE = 32
 _LEAST_BLOCK_BYTES = 2**21
 # The parser has a cost for each column of each block, so wide files are read in larger blocks.
-BLOCK_BYTES_A_COLUMN = 4096
+BLOCK_BYTES_A_COLUMN = 8192
+_MOST_BLOCK_BYTES_A_COLUMN = 2**18  # bounds the arrays that the scan fills
 LANDMARK_BYTES = 2**28
 
 
@@ -80,13 +83,20 @@ class CsvFile:
 
     def block_bytes(self, request: Request) -> int:
         wanted = max(_LEAST_BLOCK_BYTES, BLOCK_BYTES_A_COLUMN * len(self.names))
-        return max(min(wanted, request.job_bytes // PARSE_GROWTH), 1)
+        most = min(
+            _MOST_BLOCK_BYTES_A_COLUMN * len(self.names), request.job_bytes // JOB_BYTES_A_TEXT_BYTE
+        )
+        return min(wanted, most)
+
+    def most_rows(self, request: Request) -> int:
+        return max(request.job_bytes // (JOB_BYTES_A_VALUE * len(self.names)), 1)
 
     def records(self, request: Request, start: int = 0) -> Iterator[Records]:
         """Check the shape of every record from row `start` on, and yield them in blocks."""
         block_bytes, keep_empty = self.block_bytes(request), self.keeps_empty_rows(request)
         if self.source.path.suffix.lower() not in COMPRESSIONS:
             block_bytes = min(block_bytes, self.source.size_bytes + 1)
+        most_rows = self.most_rows(request)
         row, offset, line = max(mark for mark in self._landmarks if mark[0] <= start)
         rest, ended, self.empty_rows = np.empty(0, np.uint8), False, 0
         with open_text(self.source, self._text) as (stream, file):
@@ -102,8 +112,8 @@ class CsvFile:
                 self._check_unfinished(rest, line, ended)
                 if not ended and offset >= self._landmarks[-1][1] + LANDMARK_BYTES:
                     self._landmarks.append((row, offset, line))
-                if len(records) and row > start:
-                    yield records.part(max(len(records) - (row - start), 0), len(records))
+                for first in range(max(len(records) - (row - start), 0), len(records), most_rows):
+                    yield records.part(first, first + most_rows)
         self.source.check_unchanged()
         self.rows = row
 
@@ -130,7 +140,7 @@ class CsvFile:
                 "a quote is not closed at the end of its field. "
                 'Close it, and write any quote inside the field twice ("").',
             )
-        return Records(self, text, offsets[: count + 1], lines[:count]), used, line
+        return Records(self, text, offsets[: count + 1].copy(), lines[:count].copy()), used, line
 
     def _check_unfinished(self, rest: np.ndarray, line: int, ended: bool) -> None:
         if ended and len(rest):
@@ -236,8 +246,8 @@ class Parser:
                 **nulls,
             ),
         )
-        (batch,) = table.combine_chunks().to_batches()
-        return batch
+        batches = table.to_batches()
+        return pa.concat_batches(batches) if batches[1:] else batches[0]
 
 
 def same_layout(first: CsvFile, second: CsvFile) -> bool:

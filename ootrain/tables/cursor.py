@@ -100,6 +100,7 @@ def parsing_jobs(
             row == next_row
             and same_layout(waiting[0].file, run.file)
             and waiting_bytes + run.size_bytes <= run.file.block_bytes(request)
+            and row + len(run) - first_row <= run.file.most_rows(request)
         ):
             yield partial(parser.cells, waiting, first_row)
             waiting = []

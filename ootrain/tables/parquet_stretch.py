@@ -15,7 +15,7 @@ from ootrain.tables.names import element_of
 from ootrain.tables.parquet_file import BUFFER_BYTES, ParquetFile
 from ootrain.tables.spill import Spill
 
-_BATCH_ROWS = 32768
+_BATCH_ROWS = 65536
 _BATCH_VALUES = 2**18
 _BATCH_TEXT_BYTES = 2**21
 # An open column holds a page, and a dictionary both as read and as decoded.
@@ -31,7 +31,7 @@ def stretches(
     """The row groups from the one that holds row `start` of `file`; small ones go together."""
     with file.reading():
         metadata = file.open().metadata
-    least_rows = min(_BATCH_ROWS // 2, 4 * _BATCH_VALUES // len(request.types))
+    least_rows = min(_BATCH_ROWS // 4, 4 * _BATCH_VALUES // len(request.types))
     groups: list[int] = []
     begin = end = 0
     for group in range(metadata.num_row_groups):
@@ -190,7 +190,8 @@ class _Block:
                 batch = self._take((start if at < start else stop) - at)
                 if at >= start:
                     yield stretch.cells(self._prepared(batch, at), at)
-            rereads = len(stretch.rows) // max(stop - start, stretch.batch_rows)
+            # A job that starts with the stretch may be the short end of a slab, so it is no guide.
+            rereads = len(stretch.rows) // (stop - start) if start > stretch.rows.start else 0
             finished = stop == stretch.rows.stop or stretch.request.glance
             if finished or (not self.stays_open and rereads <= _MOST_REREADS):
                 self._batches = self._unused = None

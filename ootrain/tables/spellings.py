@@ -25,7 +25,9 @@ def to_keys(array: pa.Array, value_type: ValueType, conventions: Conventions) ->
             pass  # Row by row, the fault has a place, or lies in a level that no row has.
     array = arrays.decoded(array)
     if value_type in ("number", "text") and pa.types.is_signed_integer(array.type):
-        keys = arrays.view(array.cast(pa.int64()), np.uint64).copy()
+        keys = (
+            arrays.view(array, values.NUMPY_TYPES[array.type.id]).astype(np.int64).view(np.uint64)
+        )
     else:
         keys = _keys_and_spans(_as_text(array, value_type, conventions), value_type)[0]
     if array.null_count:

@@ -28,6 +28,7 @@ _TO_ISO = (
     (r"^(.{11}[\d:.]+) ?(UTC|Z)?$", r"\1Z"),
     (r" ([-+][\d:]+)$", r"\1"),
 )
+NUMPY_TYPES = {pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code) for code in "bhiqBHIQfd"}
 _MICROSECONDS = pa.timestamp("us", "UTC")
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -114,7 +115,11 @@ def to_numbers(array: pa.Array, value_type: ValueType, conventions: Conventions)
         return ticks / _TICKS_A_SECOND[array.type.unit]
     elif pa.types.is_decimal(array.type):
         array = array.cast(pa.string())  # rounds as the same digits in a CSV file would
-    numbers = arrays.filled(array.cast(pa.float64(), safe=False), np.float64, np.nan)
+    if array.type.id not in NUMPY_TYPES:
+        array = array.cast(pa.float64())
+    numbers = arrays.view(array, NUMPY_TYPES[array.type.id]).astype(np.float64)
+    if array.null_count:
+        numbers[np.flatnonzero(arrays.flags(array.is_null()))] = np.nan
     return without_null_numbers(numbers, conventions)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ootrain.store.reader import open_store
-from tests.convert.converting import write_parquet
+from tests.convert.converting import write, write_parquet
 
 LIMIT_BYTES = 400_000_000
 ROWS = 2_000_000
@@ -37,3 +37,17 @@ def test_one_row_group_of_distinct_text_larger_than_the_limit(tmp_path):
     with open_store(tmp_path / "store") as store:
         seen = store.manifest.statistics["id"]
     assert seen.unique and seen.unkept == ROWS - 10_000
+
+
+def test_reading_and_writing_leave_pandas_unimported(tmp_path):
+    write(tmp_path / "k=1/a.csv", 'x,d,w,b,y\n1,2024/1/2,a,true,no\n?,2024-01-03,"b,",,yes\n')
+    script = """if True:
+        import sys
+        from ootrain.cli import run
+        assert not run("train k=1 -o m.json --label y --num-iterations 1 --quiet".split())
+        assert not run("predict m.json k=1 -o p.csv --keep w,k --quiet".split())
+        assert not run("predict m.json k=1 -o p.parquet --keep w --quiet".split())
+        assert not run("convert p.parquet -o p.zarr --quiet".split())
+        print("pandas" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"False\n"

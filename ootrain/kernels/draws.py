@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import mix32
+from ootrain.kernels.intrinsics import mix32, use_wide_vectors
 from ootrain.kernels.jit import kernel
 
 Array = np.ndarray
@@ -18,6 +18,7 @@ def hash_fractions(keys: Array, salt: int, fractions: Array) -> None:
 
 @kernel
 def add_importance(gradients: Array, hessians: Array, smoothing: float, squares: Array) -> None:
+    use_wide_vectors()
     for row in range(len(squares)):
         squares[row] += gradients[row] * gradients[row] + smoothing * hessians[row]
 
@@ -31,6 +32,7 @@ def draw_rows(
     `squares` is replaced by the probabilities, which lie from `least` to 1, or are 0 for a row of
     no weight.
     """
+    use_wide_vectors()
     scale = 1 / threshold
     for row in range(len(squares)):
         weight = weights[row] if len(weights) else 1.0

@@ -4,18 +4,28 @@ A row's gradient and hessian come as 16-bit limbs. One of each is packed into a 
 that an update is a single addition. Packed sums are widened before they can overflow.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from ootrain.kernels.intrinsics import (
+    HAS_AVX512,
+    I64,
     add64,
     address_of,
+    call,
     differing_bytes,
     load8,
     load16,
     load32,
     lowest_bit,
+    pointer,
     prefetch,
     take_turn,
+    use_wide_vectors,
 )
 from ootrain.kernels.jit import helper, kernel
 from ootrain.kernels.structs import BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES, TILE_ROWS
@@ -23,86 +33,106 @@ from ootrain.kernels.structs import BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES, TILE_RO
 Array = np.ndarray
 Record = np.void
 
-# Packed sums hold 65,536 rows; half of that keeps a batch in the second-level cache.
-BATCH_ROWS = 1 << 15
+# Packed sums hold a tile's worth of rows. Half of that keeps a batch in the second-level cache.
+BATCH_ROWS = TILE_ROWS // 2
 AHEAD_ROWS = 24
 
 
-@helper
-def _add_bytes(at: int, table: int, entry: int, lanes: int) -> tuple[int, int]:
-    for lane in range(lanes):
-        add64(table + lane * 8 * BYTE_LANE_ENTRIES, load8(at + lane), entry)
-    return at + lanes, table + lanes * 8 * BYTE_LANE_ENTRIES
+def _lane_adder(lanes: int, bits: int) -> Any:
+    """An unrolled update of some lanes, which returns where the next lane's code and sums are.
+
+    All the codes are loaded first and by the word, as a load after an update has to wait for it.
+    """
+    lane_entries = BYTE_LANE_ENTRIES if bits == 8 else SIX_LANE_ENTRIES
+
+    @intrinsic
+    def add(_context: Any, at: Any, table: Any, entry: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            at, table, entry = arguments
+            places = (builder.add(at, I64(word * bits)) for word in range(-(-lanes // 8)))
+            words, step = [builder.load(pointer(builder, p, I64), align=1) for p in places], bits
+            if bits == 6 and HAS_AVX512:  # bytes come out of a register in fewer steps
+                spread = I64(0x3F3F_3F3F_3F3F_3F3F)
+                words = [call(builder, "llvm.x86.bmi.pdep.64", I64, w, spread) for w in words]
+                # Hide the zeros that it made, or LLVM would mask each byte after all.
+                hide = ir.FunctionType(I64, [I64]), "", "=r,0"
+                words, step = [builder.asm(*hide, [word], False) for word in words], 8
+            for lane in range(lanes):
+                code = builder.lshr(words[lane // 8], I64(lane % 8 * step))
+                code = builder.and_(code, I64((1 << step) - 1))
+                total = builder.gep(pointer(builder, table, I64), [code])
+                total = builder.gep(total, [I64(lane * lane_entries)])
+                builder.store(builder.add(builder.load(total), entry), total)
+            ends = (
+                builder.add(at, I64(lanes * bits // 8)),
+                builder.add(table, I64(8 * lanes * lane_entries)),
+            )
+            return context.make_tuple(builder, signature.return_type, ends)
+
+        return types.UniTuple(types.int64, 2)(types.int64, types.int64, types.int64), generate
+
+    return add
 
 
-@helper
-def _add_sixes(at: int, table: int, entry: int, groups: int) -> tuple[int, int]:
-    for group in range(groups):
-        codes = load32(at + 3 * group)
-        for lane in range(4):
-            start = table + (4 * group + lane) * 8 * SIX_LANE_ENTRIES
-            add64(start, (codes >> (6 * lane)) & 63, entry)
-    return at + 3 * groups, table + groups * 32 * SIX_LANE_ENTRIES
-
-
-@helper
-def _add_words(at: int, starts: int, table: int, entry: int, lanes: int) -> tuple[int, int]:
-    for lane in range(lanes):
-        add64(table, load32(starts + 8 * lane) + load16(at + 2 * lane), entry)
-    return at + 2 * lanes, starts + 8 * lanes
+_bytes32, _bytes16, _bytes8, _bytes4, _bytes2, _bytes1 = (_lane_adder(32 >> n, 8) for n in range(6))
+_sixes64, _sixes32, _sixes16, _sixes8, _sixes4 = (_lane_adder(64 >> n, 6) for n in range(5))
 
 
 @helper
 def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int) -> None:
-    """Lane counts are taken a bit at a time, so that every run of updates is unrolled."""
-    row_bytes, words, lanes, sixes = (
-        panel["row_bytes"],
-        panel["words"],
-        panel["bytes"],
-        panel["sixes"],
-    )
-    word_starts = address_of(panel["word_starts"])
+    """Each row is visited once and read a word at a time. Coming back to a scattered row costs
+    more than sums that overflow the first-level cache."""
+    stride, words, lanes, sixes = panel["row_bytes"], panel["words"], panel["bytes"], panel["sixes"]
+    starts = address_of(panel["word_starts"])
+    first_word, second_word = packed + load32(starts), packed + load32(starts + 4)
     for i in range(len(entries)):
-        ahead = base + load32(rows + 4 * (i + AHEAD_ROWS)) * row_bytes
+        ahead = base + load32(rows + 4 * (i + AHEAD_ROWS)) * stride
         prefetch(ahead)
-        prefetch(ahead + row_bytes - 1)
-        at, table, entry = base + load32(rows + 4 * i) * row_bytes, packed, entries[i]
+        prefetch(ahead + stride - 1)
+        at, entry = base + load32(rows + 4 * i) * stride, entries[i]
+        table = packed
         if words:
-            starts = word_starts
-            if words & 4:
-                at, starts = _add_words(at, starts, packed, entry, 4)
-            if words & 2:
-                at, starts = _add_words(at, starts, packed, entry, 2)
-            if words & 1:
-                at, starts = _add_words(at, starts, packed, entry, 1)
-        if lanes & 16:
-            at, table = _add_bytes(at, table, entry, 16)
-        if lanes & 15:
+            add64(first_word, load16(at), entry)
+            if words > 1:
+                add64(second_word, load16(at + 2), entry)
+                start, word = starts + 8, at + 4
+                while word < at + 2 * words:
+                    add64(packed + load32(start), load16(word), entry)
+                    start, word = start + 4, word + 2
+            at += 2 * words
+        if lanes & -8:
+            end = at + (lanes & -32)
+            while at < end:
+                at, table = _bytes32(at, table, entry)
+            if lanes & 16:
+                at, table = _bytes16(at, table, entry)
             if lanes & 8:
-                at, table = _add_bytes(at, table, entry, 8)
-            if lanes & 4:
-                at, table = _add_bytes(at, table, entry, 4)
-            if lanes & 2:
-                at, table = _add_bytes(at, table, entry, 2)
-            if lanes & 1:
-                at, table = _add_bytes(at, table, entry, 1)
+                at, table = _bytes8(at, table, entry)
+        if lanes & 4:
+            at, table = _bytes4(at, table, entry)
+        if lanes & 2:
+            at, table = _bytes2(at, table, entry)
+        if lanes & 1:
+            at, table = _bytes1(at, table, entry)
         if sixes:
+            end = at + 3 * (sixes & -16)
+            while at < end:
+                at, table = _sixes64(at, table, entry)
             if sixes & 8:
-                at, table = _add_sixes(at, table, entry, 4)
-                at, table = _add_sixes(at, table, entry, 4)
+                at, table = _sixes32(at, table, entry)
             if sixes & 4:
-                at, table = _add_sixes(at, table, entry, 4)
+                at, table = _sixes16(at, table, entry)
             if sixes & 2:
-                at, table = _add_sixes(at, table, entry, 2)
+                at, table = _sixes8(at, table, entry)
             if sixes & 1:
-                at, table = _add_sixes(at, table, entry, 1)
+                _sixes4(at, table, entry)
 
 
 @helper
 def _add_sparse(panel: Record, base: int, rows: int, entries: Array, packed: Array) -> None:
     """Skip each lane's commonest code, and give it what the others leave of the total."""
-    row_bytes, common, table = panel["row_bytes"], address_of(panel["common"]), address_of(packed)
-    used = -1 if row_bytes == 64 else (1 << row_bytes) - 1
+    row_bytes, common = panel["row_bytes"], address_of(panel["common"])
+    table, used = address_of(packed), -1 if row_bytes == 64 else (1 << row_bytes) - 1
     total = 0
     for i in range(len(entries)):
         prefetch(base + load32(rows + 4 * (i + AHEAD_ROWS)) * row_bytes)
@@ -143,31 +173,49 @@ def _widen(field: Record, packed: Array, limb: int, fresh: bool, histogram: Arra
 
 
 @helper
-def _list_rows(
-    node: int, tile: int, done: int, end_tile: int, order: Array, bounds: Array, rows: Array
-) -> tuple[int, int, int]:
-    """Fill a batch with a node's rows, going on after `done` of those in `tile`."""
-    count = 0
-    while tile < end_tile and count < BATCH_ROWS:
-        if tile + 4 < end_tile:
-            prefetch(address_of(bounds[tile + 4, node]))
-            prefetch(address_of(order[tile + 2]) + 2 * bounds[tile + 2, node, 0])
-        left = order[tile, bounds[tile, node, 0] + done : bounds[tile, node, 1]]
-        taken = min(len(left), BATCH_ROWS - count)
-        target = rows[count:]
-        for i in range(taken):
-            target[i] = tile * TILE_ROWS + left[i]
-        count += taken
-        tile, done = (tile + 1, 0) if taken == len(left) else (tile, done + taken)
-    return count, tile, done
+def _flush(
+    panel: Record, fields: Array, packed: Array, limb: int, fresh: bool, sums: Array
+) -> None:
+    for field in range(panel["first_field"], panel["end_field"]):
+        _widen(fields[field], packed, limb, fresh, sums)
+    for entry in range(panel["entries"]):
+        packed[entry] = 0
 
 
 @helper
-def _gather_entries(limbs: int, rows: int, entries: Array) -> None:
-    for i in range(len(entries)):
-        prefetch(limbs + 4 * load32(rows + 4 * (i + AHEAD_ROWS)))
-        both = load32(limbs + 4 * load32(rows + 4 * i))
-        entries[i] = (((both << 32) >> 48) << 32) | (both & 0xFFFF)
+def _entry(limb: int) -> int:
+    return (np.int64(np.int32(limb) >> 16) << 32) | (limb & 0xFFFF)
+
+
+@helper
+def _list_rows(
+    node: int,
+    tile: int,
+    done: int,
+    end_tile: int,
+    window: tuple[Array, Array, Array],
+    batch: tuple[Array, Array],
+) -> tuple[int, int, int]:
+    """Fill a batch with a node's rows and their first limbs, going on after `done` in `tile`."""
+    use_wide_vectors()
+    (order, bounds, limbs), count = window, 0
+    while tile < end_tile and count < BATCH_ROWS:
+        if tile + 4 < end_tile:
+            prefetch(address_of(bounds[tile + 4, node]))
+            coming = (tile + 2) * TILE_ROWS + bounds[tile + 2, node, 0]
+            for line in range(4):
+                prefetch(address_of(order) + 2 * coming + 32 * line)
+                prefetch(address_of(limbs) + 4 * coming + 64 * line)
+        start = bounds[tile, node, 0] + done
+        left = order[tile, start : bounds[tile, node, 1]]
+        taken = min(len(left), BATCH_ROWS - count)
+        rows, entries = batch[0][count:], batch[1][count:]
+        values = limbs[tile * TILE_ROWS + start :]
+        for i in range(taken):
+            rows[i], entries[i] = tile * TILE_ROWS + left[i], _entry(values[i])
+        count += taken
+        tile, done = (tile + 1, 0) if taken == len(left) else (tile, done + taken)
+    return count, tile, done
 
 
 @kernel
@@ -179,6 +227,7 @@ def accumulate(
     first_tile: int,
     order: Array,
     bounds: Array,
+    limbs: Array,
     limb_addresses: Array,
     histograms: Array,
     rows: Array,
@@ -187,38 +236,40 @@ def accumulate(
 ) -> None:
     """Add a window of tiles to the tasks' histograms. The window at tile 0 starts them afresh.
 
-    `order` and `bounds` are the window's own. `rows`, `entries` and `packed` belong to the
-    worker; `packed` is all zeros before and after.
+    `order` and `bounds` are the window's own. `limbs` are the first limbs, which lie as the rows do
+    in `order`; any others lie by row. `rows`, `entries` and `packed` are the worker's, and
+    `packed` is all zeros before and after.
     """
     first_row = first_tile * TILE_ROWS
+    window = order, bounds, limbs[first_row:]
     while True:
         number = take_turn(turn)
         if number >= len(tasks):
             break
         task = tasks[number]
+        node, histogram = task["node"], histograms[task["slot"]]
         tile = len(order) * task["part"] // task["parts"]
         end_tile = len(order) * (task["part"] + 1) // task["parts"]
         first_panel = len(panels) * task["group"] // task["groups"]
         end_panel = len(panels) * (task["group"] + 1) // task["groups"]
         done, fresh = 0, first_tile == 0
         while fresh or tile < end_tile:
-            count, tile, done = _list_rows(task["node"], tile, done, end_tile, order, bounds, rows)
+            count, tile, done = _list_rows(node, tile, done, end_tile, window, (rows, entries))
             if count == 0 and not fresh:
                 break
             for limb in range(len(limb_addresses)):
-                batch = entries[:count]
-                _gather_entries(limb_addresses[limb] + 4 * first_row, address_of(rows), batch)
-                for index in range(first_panel, end_panel):
-                    panel = panels[index]
+                for i in range(count if limb else 0):
+                    place = limb_addresses[limb] + 4 * (first_row + rows[i])
+                    entries[i] = _entry(load32(place))
+                for panel in panels[first_panel:end_panel]:
                     if not panel["active"]:
                         continue
                     base = panel["address"] + first_row * panel["row_bytes"]
                     if panel["sparse"]:
-                        _add_sparse(panel, base, address_of(rows), batch, packed)
+                        _add_sparse(panel, base, address_of(rows), entries[:count], packed)
                     else:
-                        _add_dense(panel, base, address_of(rows), batch, address_of(packed))
-                    for field in range(panel["first_field"], panel["end_field"]):
-                        _widen(fields[field], packed, limb, fresh, histograms[task["slot"]])
-                    for entry in range(panel["entries"]):
-                        packed[entry] = 0
+                        _add_dense(
+                            panel, base, address_of(rows), entries[:count], address_of(packed)
+                        )
+                    _flush(panel, fields, packed, limb, fresh, histogram)
                 fresh = False

@@ -9,9 +9,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from ootrain.kernels.jit import helper
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+# Of the processor being compiled for. Every one that has these has a fast bit deposit too.
+HAS_AVX512 = {"+avx512f", "+avx512bw", "+avx512vl", "+bmi2"} <= set(_FEATURES)
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 
@@ -38,7 +43,7 @@ def _unsigned_load(element: Any) -> Any:
     return load
 
 
-load8, load16, load32 = _unsigned_load(I8), _unsigned_load(I16), _unsigned_load(I32)
+load8, load16, load32 = map(_unsigned_load, (I8, I16, I32))
 
 
 def _truncating_store(element: Any) -> Any:
@@ -53,7 +58,7 @@ def _truncating_store(element: Any) -> Any:
     return store
 
 
-store8, store16 = _truncating_store(I8), _truncating_store(I16)
+store8, store16, store32 = map(_truncating_store, (I8, I16, I32))
 
 
 @intrinsic
@@ -116,6 +121,17 @@ def differing_bytes(_context: Any, first: Any, second: Any) -> Any:
         return builder.bitcast(builder.icmp_unsigned("!=", one, other), I64)
 
     return types.int64(types.int64, types.int64), generate
+
+
+@intrinsic
+def use_wide_vectors(_context: Any) -> Any:
+    """Let the calling function's loops use 512-bit vectors, which LLVM avoids on Intel."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        # llvmlite's own `add` admits only the attributes that it lists.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+
+    return types.void(), generate
 
 
 @intrinsic

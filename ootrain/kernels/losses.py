@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import exp, log, log1p
+from ootrain.kernels.intrinsics import exp, log, log1p, use_wide_vectors
 from ootrain.kernels.jit import kernel
 
 Array = np.ndarray
@@ -10,6 +10,7 @@ Array = np.ndarray
 
 @kernel
 def logistic_gradients(scores: Array, labels: Array, gradients: Array, hessians: Array) -> None:
+    use_wide_vectors()
     for row in range(len(scores)):
         odds = exp(-abs(scores[row]))
         likelier = 1 / (1 + odds)
@@ -20,6 +21,7 @@ def logistic_gradients(scores: Array, labels: Array, gradients: Array, hessians:
 
 @kernel
 def logistic_losses(scores: Array, labels: Array, losses: Array) -> None:
+    use_wide_vectors()
     for row in range(len(scores)):
         score = scores[row]
         losses[row] = (max(score, 0.0) - score * labels[row]) + log1p(exp(-abs(score)))

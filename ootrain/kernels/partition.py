@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.registry import cpu_target
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ootrain.kernels.intrinsics import (
+    HAS_AVX512,
     I1,
     I8,
     I16,
@@ -24,6 +25,7 @@ from ootrain.kernels.intrinsics import (
     pointer,
     prefetch,
     store16,
+    store32,
     take_turn,
 )
 from ootrain.kernels.jit import helper, kernel
@@ -32,21 +34,28 @@ from ootrain.kernels.structs import TILE_ROWS
 Array = np.ndarray
 
 LANES = 16
+_AHEAD_ROWS = 256
+# A spare buffer holds the right side's rows, and then their limbs.
+_SPARE_LIMBS = 2 * (TILE_ROWS + LANES)
+SPARE_BYTES = 3 * _SPARE_LIMBS
 # A set of up to this many 32-bit words is looked up in a register. Sets are followed by as many.
 SET_WORDS = 16
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-_HAS_AVX512 = {"+avx512f", "+avx512bw", "+avx512vl"} <= set(_FEATURES)
+_COMPRESS = "llvm.x86.avx512.mask.compress.v16i32"
 
 
 @intrinsic
-def _split_vector(_context: Any, places: Any, column: Any, count: Any) -> Any:
-    """Split up to 16 rows with AVX-512, and return how many went left."""
+def _split_vector(_context: Any, rows: Any, limbs: Any, column: Any) -> Any:
+    """Split 16 rows with AVX-512, and return how many went left. The set fits one register.
+
+    `rows` and `limbs` are each three addresses: where they are, and where each side goes. The
+    codes are loaded one by one: on many Intel processors, microcode makes a gather slower.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source, left, right = (builder.extract_value(arguments[0], i) for i in range(3))
-        base, stride, shift, mask, words = (
-            builder.extract_value(arguments[1], i) for i in range(5)
-        )
+        if not HAS_AVX512:
+            return I64(0)  # never reached, but it has to compile
+        rows_at, limbs_at = (cgutils.unpack_tuple(builder, tuple_) for tuple_ in arguments[:2])
+        base, stride, shift, mask, words = cgutils.unpack_tuple(builder, arguments[2])
         wide, narrow, flags = (ir.VectorType(element, LANES) for element in (I32, I16, I1))
         zeros = wide([0] * LANES)
 
@@ -54,84 +63,90 @@ def _split_vector(_context: Any, places: Any, column: Any, count: Any) -> Any:
             first = builder.insert_element(zeros, builder.trunc(value, I32), I32(0))
             return builder.shuffle_vector(first, zeros, zeros)
 
-        def first_lanes(count: Any) -> Any:
-            bits = builder.sub(builder.shl(I64(1), count), I64(1))
-            return builder.bitcast(builder.trunc(bits, I16), flags)
+        def load(address: Any, offset: Any, element: Any) -> Any:
+            place = builder.gep(pointer(builder, address, I8), [offset])
+            return builder.load(builder.bitcast(place, element.as_pointer()), align=1)
 
-        def gather(address: Any, indices: Any, scale: int) -> Any:
-            start, name = pointer(builder, address, I8), "llvm.x86.avx512.mask.gather.dpi.512"
-            return call(builder, name, wide, zeros, start, indices, live, I32(scale))
+        def deal(places: Any, stored: Any) -> None:
+            values = builder.zext(load(places[0], I64(0), stored), wide)
+            for place, chosen in zip(places[1:], (goes_left, builder.not_(goes_left)), strict=True):
+                kept = call(builder, _COMPRESS, wide, values, zeros, chosen)
+                builder.store(builder.trunc(kept, stored), pointer(builder, place, stored), align=2)
 
-        def compress(chosen: Any) -> Any:
-            name = "llvm.x86.avx512.mask.compress.v16i32"
-            return builder.trunc(call(builder, name, wide, rows, zeros, chosen), narrow)
-
-        live = first_lanes(arguments[2])
-        present = builder.load(pointer(builder, source, narrow), align=2)
-        rows = builder.zext(present, wide)
-        codes = gather(base, builder.mul(rows, splat(stride)), 1)
+        codes = zeros
+        for lane in range(LANES):
+            row = builder.zext(load(rows_at[0], I64(2 * lane), I16), I64)
+            codes = builder.insert_element(
+                codes, load(base, builder.mul(row, stride), I32), I32(lane)
+            )
         codes = builder.and_(builder.lshr(codes, splat(shift)), splat(mask))
-        positions = builder.lshr(codes, splat(I64(5)))
-        is_small = builder.icmp_signed("<", mask, I64(32 * SET_WORDS))
-        with builder.if_else(is_small) as (small, large):
-            with small:
-                table = builder.load(pointer(builder, words, wide), align=4)
-                permuted = call(builder, "llvm.x86.avx512.permvar.si.512", wide, table, positions)
-                small_block = builder.block
-            with large:
-                gathered, large_block = gather(words, positions, 4), builder.block
-        found = builder.phi(wide)
-        found.add_incoming(permuted, small_block)
-        found.add_incoming(gathered, large_block)
-        bits = builder.lshr(found, builder.and_(codes, splat(I64(31))))
-        goes_left = builder.and_(builder.trunc(bits, flags), live)
-        left_count = builder.zext(builder.ctpop(builder.bitcast(goes_left, I16)), I64)
-        store = "llvm.masked.store.v16i16.p0"
-        target = pointer(builder, left, narrow)
-        call(builder, store, ir.VoidType(), compress(goes_left), target, I32(2), live)
-        others = compress(builder.not_(goes_left))
-        builder.store(others, pointer(builder, right, narrow), align=2)
-        return left_count
+        lookup = load(words, I64(0), wide), builder.lshr(codes, splat(I64(5)))
+        found = call(builder, "llvm.x86.avx512.permvar.si.512", wide, *lookup)
+        goes_left = builder.trunc(builder.lshr(found, builder.and_(codes, splat(I64(31)))), flags)
+        deal(rows_at, narrow)
+        with builder.if_then(builder.icmp_unsigned("!=", limbs_at[0], I64(0))):
+            deal(limbs_at, wide)
+        return builder.zext(builder.ctpop(builder.bitcast(goes_left, I16)), I64)
 
-    return types.int64(places, column, types.int64), generate
+    return types.int64(rows, limbs, column), generate
 
 
-if _HAS_AVX512:
+@intrinsic
+def _copy(_context: Any, target: Any, source: Any, size_bytes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        places = (pointer(builder, address, I8) for address in arguments[:2])
+        cgutils.raw_memcpy(builder, *places, arguments[2], 1)
 
-    @helper
-    def _deal(start: int, count: int, spare: int, column: tuple[int, ...]) -> int:
-        left = 0
-        for done in range(0, count, LANES):
-            places = (start + 2 * done, start + 2 * left, spare + 2 * (done - left))
-            left += _split_vector(places, column, min(count - done, LANES))
-        return left
-
-else:
-
-    @helper
-    def _deal(start: int, count: int, spare: int, column: tuple[int, ...]) -> int:
-        base, stride, shift, mask, words = column
-        left = 0
-        for done in range(count):
-            row = load16(start + 2 * done)
-            code = (load16(base + row * stride) >> shift) & mask
-            store16(start + 2 * left, row)
-            store16(spare + 2 * (done - left), row)
-            left += (load32(words + 4 * (code >> 5)) >> (code & 31)) & 1
-        return left
+    return types.void(types.int64, types.int64, types.int64), generate
 
 
 @helper
-def _split_rows(rows: Array, spare: Array, column: tuple[int, ...]) -> int:
-    """Reorder `rows`, left side first, and return its size.
+def _deal_vectors(rows: int, limbs: int, count: int, spare: int, column: tuple[int, ...]) -> int:
+    left = 0
+    for done in range(0, count, LANES):
+        right = done - left
+        prefetch(rows + 2 * (done + _AHEAD_ROWS))
+        prefetch(limbs + 4 * (done + _AHEAD_ROWS) if limbs else rows)
+        of_rows = rows + 2 * done, rows + 2 * left, spare + 2 * right
+        of_limbs = (
+            limbs + 4 * done if limbs else 0,
+            limbs + 4 * left,
+            spare + _SPARE_LIMBS + 4 * right,
+        )
+        left += _split_vector(of_rows, of_limbs, column)
+    return left
 
-    `column` is the address of row 0's code, the bytes from row to row, the code's shift and mask,
-    and the address of the set. Both arrays are followed by room for a vector.
+
+@helper
+def _split_rows(rows: int, limbs: int, count: int, spare: int, column: tuple[int, ...]) -> int:
+    """Reorder the rows at an address, left side first, and return that side's size.
+
+    Their limbs move with them, unless that address is 0. `column` is the address of row 0's code,
+    the bytes from row to row, the code's shift and mask, and the address of the set.
     """
-    left = _deal(address_of(rows), len(rows), address_of(spare), column)
-    right = rows[left:]
-    for i in range(len(right)):
-        right[i] = spare[i]
+    base, stride, shift, mask, words = column
+    whole = left = 0
+    if HAS_AVX512 and mask < 32 * SET_WORDS:
+        whole = count - count % LANES
+        if stride == 1:  # a constant stride folds into the addresses
+            left = _deal_vectors(rows, limbs, whole, spare, (base, 1, shift, mask, words))
+        elif stride == 2:
+            left = _deal_vectors(rows, limbs, whole, spare, (base, 2, shift, mask, words))
+        else:
+            left = _deal_vectors(rows, limbs, whole, spare, column)
+    for done in range(whole, count):
+        row = load16(rows + 2 * done)
+        code = (load16(base + row * stride) >> shift) & mask
+        store16(rows + 2 * left, row)
+        store16(spare + 2 * (done - left), row)
+        if limbs:
+            limb = load32(limbs + 4 * done)
+            store32(limbs + 4 * left, limb)
+            store32(spare + _SPARE_LIMBS + 4 * (done - left), limb)
+        left += (load32(words + 4 * (code >> 5)) >> (code & 31)) & 1
+    _copy(rows + 2 * left, spare, 2 * (count - left))
+    if limbs:
+        _copy(limbs + 4 * left, spare + _SPARE_LIMBS, 4 * (count - left))
     return left
 
 
@@ -163,18 +178,20 @@ def partition(
     splits: Array,
     sets: Array,
     fields: Array,
-    panels: Array,
+    columns: Array,
     first_panel: int,
     end_panel: int,
     first_tile: int,
     order: Array,
     bounds: Array,
     multiplicities: Array,
+    limbs: Array,
     spare: Array,
     left_counts: Array,
 ) -> None:
     """Split the wave's nodes in a window of tiles, as far as their features are in the panels.
 
+    A field's row of `columns` is the address of its code in row 0, and the bytes from row to row.
     `left_counts` gains each expansion's rows on the left, and the sum of their multiplicities
     if those are given.
     """
@@ -182,28 +199,34 @@ def partition(
         tile = take_turn(turn)
         if tile >= len(order):
             break
+        of_tile = address_of(limbs) + 4 * (first_tile + tile) * TILE_ROWS
         for number in range(len(wave)):
             node = wave[number]["node"]
             field = fields[splits[node]["field"]]
             if not first_panel <= field["panel"] < end_panel:
                 continue
             if number + 1 < len(wave):
-                prefetch(address_of(order[tile]) + 2 * bounds[tile, wave[number + 1]["node"], 0])
-            stride = panels[field["panel"]]["row_bytes"]
-            base = panels[field["panel"]]["address"] + (first_tile + tile) * TILE_ROWS * stride
+                coming = bounds[tile, wave[number + 1]["node"], 0]
+                for line in range(4):
+                    prefetch(address_of(order[tile]) + 2 * coming + 32 * line)
+                    prefetch(of_tile + 4 * coming + 64 * line)
+            stride = columns[splits[node]["field"], 1]
+            base = columns[splits[node]["field"], 0] + (first_tile + tile) * TILE_ROWS * stride
             words = address_of(sets) + 4 * wave[number]["first_word"]
             start, end = bounds[tile, node, 0], bounds[tile, node, 1]
             rows = order[tile, start:end]
-            column = (base + field["byte"], stride, field["shift"], field["mask"], words)
-            left = _split_rows(rows, spare, column)
+            column = (base, stride, field["shift"], field["mask"], words)
+            left = _split_rows(
+                address_of(rows), of_tile + 4 * start, len(rows), address_of(spare), column
+            )
             child = nodes[node]["left"]
             bounds[tile, child, 0], bounds[tile, child, 1] = start, start + left
             bounds[tile, child + 1, 0], bounds[tile, child + 1, 1] = start + left, end
             left_counts[number, 0] += left
             if len(multiplicities):
-                of_tile, total = multiplicities[tile], 0
+                counts, total = multiplicities[tile], 0
                 for i in range(left):
-                    total += of_tile[rows[i]]
+                    total += counts[rows[i]]
                 left_counts[number, 1] += total
 
 
@@ -218,6 +241,8 @@ def add_leaf_values(
     leaves: Array, values: Array, order: Array, bounds: Array, scores: Array
 ) -> None:
     """Add a tree that has just grown to the scores of one tile."""
+    for row in range(0, len(scores), 8):  # memory gives lines in order much faster
+        prefetch(address_of(scores) + 8 * row)
     for number in range(len(leaves)):
         rows = order[bounds[leaves[number], 0] : bounds[leaves[number], 1]]
         _add_value(rows, values[number], scores)
@@ -260,7 +285,9 @@ def add_large_tree(
         mask = 255 if possible <= 256 else 511 if possible <= 512 else 65535
         start, end = bounds[leaf, 0], bounds[leaf, 1]
         column = (base, width, 0, mask, address_of(words))
-        bounds[leaf, 1] = start + _split_rows(order[start:end], spare, column)
+        bounds[leaf, 1] = start + _split_rows(
+            address_of(order[start:]), 0, end - start, address_of(spare), column
+        )
         bounds[number + 1, 0], bounds[number + 1, 1] = bounds[leaf, 1], end
     for leaf in range(len(values)):
         _add_value(order[bounds[leaf, 0] : bounds[leaf, 1]], values[leaf], scores)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import bits_float, float_bits, mix32
+from ootrain.kernels.intrinsics import bits_float, float_bits, mix32, use_wide_vectors
 from ootrain.kernels.jit import kernel
 
 Array = np.ndarray
@@ -14,6 +14,7 @@ def weigh(values: Array, weights: Array) -> tuple[float, float]:
 
     Both are reduced as integers, which vectorises and cannot depend on the vector width.
     """
+    use_wide_vectors()
     for row in range(len(weights)):
         values[row] *= weights[row]
     top = 0
@@ -34,6 +35,7 @@ def quantize(
 
     A limb is a signed 16-bit gradient above an unsigned 16-bit hessian.
     """
+    use_wide_vectors()
     gradient_total = hessian_total = 0
     for row in range(len(gradients)):
         noise = mix32(seed + row)

@@ -6,7 +6,7 @@ byte a row: a numeric code, or a bit of a byte that was looked up for eight spli
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import address_of, load8, load16
+from ootrain.kernels.intrinsics import address_of, load8, load16, use_wide_vectors
 from ootrain.kernels.jit import helper, kernel
 
 Array = np.ndarray
@@ -16,6 +16,7 @@ BLOCK_ROWS = 512
 
 @helper
 def _test(column: Array, test: Array, new_leaf: int, leaves: Array) -> None:
+    use_wide_vectors()
     leaf, mask = np.uint8(test[0]), np.uint8(test[3])
     low, span = np.uint8(test[4]), np.uint8(test[5])
     for row in range(BLOCK_ROWS):
@@ -45,6 +46,7 @@ def add_small_trees(
     reads a lookup or a feature, which one, and `mask`, `low` and `span`: a row stays left if
     `(byte & mask) - low`, modulo 256, is at most `span`.
     """
+    use_wide_vectors()
     for first in range(0, len(scores), BLOCK_ROWS):
         for number in range(len(lookups)):
             source = address_of(codes) + columns[lookups[number, 0], 0] + 2 * first

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import bits_float, float_bits, mix32, take_turn
+from ootrain.kernels.intrinsics import bits_float, float_bits, mix32, take_turn, use_wide_vectors
 from ootrain.kernels.jit import helper, kernel
 from ootrain.kernels.structs import NONE
 
@@ -73,6 +73,33 @@ def _offer(
 
 
 @helper
+def _may_reach(
+    gradients: Array,
+    hessians: Array,
+    extra: tuple[int, int],
+    totals: tuple[int, int, float, float],
+    penalties: Penalties,
+    wanted: float,
+) -> bool:
+    """Rule out, with no division, a feature that falls short even if its values are unbounded."""
+    use_wide_vectors()
+    l1, l2, _, _, parent = penalties
+    reaches, wanted = l1 > 0, 0.999 * wanted
+    for code in range(len(gradients)):
+        gradient, hessian = gradients[code] + extra[0], hessians[code] + extra[1]
+        left_weight, right_weight = hessian * totals[3] + l2, (totals[1] - hessian) * totals[3] + l2
+        left = gradient * totals[2] + parent * left_weight
+        right = (totals[0] - gradient) * totals[2] + parent * right_weight
+        bound = left * left * right_weight + right * right * left_weight
+        reaches |= (
+            (hessian > 0)
+            & (hessian < totals[1])
+            & (not bound < wanted * left_weight * right_weight)
+        )
+    return reaches
+
+
+@helper
 def _search_numbers(
     gradients: Array,
     hessians: Array,
@@ -96,6 +123,11 @@ def _search_numbers(
     has_missing = gradients[0] != 0 or hessians[0] != 0
     for missing_left in range(1 + has_missing):
         extra_gradient, extra_hessian = gradients[0] * missing_left, hessians[0] * missing_left
+        extra = extra_gradient, extra_hessian
+        if not _may_reach(
+            left_gradients, left_hessians, extra, totals, penalties, best["gain"] + cost
+        ):
+            continue
         top = 0  # positive floats order as their bits do, and an integer maximum vectorises
         for code in range(count):
             hessian = left_hessians[code] + extra_hessian

@@ -26,10 +26,10 @@ PANEL = _record(
     end_field=np.int64,
     entries=np.int64,  # in its table of packed sums
     active=np.int64,
-    word_starts=(np.int64, 8),
-    common=(np.uint8, 64),  # the code that a sparse lane skips
+    word_starts=(np.uint32, 50),  # in bytes, of each 16-bit lane's sums
+    common=(np.uint8, 64),  # the code that each sparse lane skips
 )
-MAX_WORDS, MAX_BYTES, MAX_SIXES, SPARSE_LANES = 7, 31, 15, 64
+LONGEST_ROW_BYTES, SPARSE_LANES = 100, 64
 # Entries from one lane's sums to the next. The odd size keeps equal codes out of one cache set.
 BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES = 256 + 8, 64
 
@@ -42,6 +42,8 @@ FIELD = _record(
     active=np.int64,
     panel=np.int64,
     byte=np.int64,
+    unit_byte=np.int64,
+    unit_bytes=np.int64,
     shift=np.int64,
     mask=np.int64,
     first_entry=np.int64,
@@ -79,12 +81,22 @@ NODE = _record(
 # A node that a wave splits. `built` and `derived` are its children: the second has a histogram
 # by subtraction when the parent's was kept.
 EXPANSION = _record(
-    node=np.int64, first_word=np.int64, built=np.int64, derived=np.int64, subtracts=np.int64
+    node=np.int64,
+    first_word=np.int64,
+    built=np.int64,
+    derived=np.int64,
+    subtracts=np.int64,
 )
 
-# One of `parts` runs of tiles by one of `groups` runs of panels, for one node's histogram.
+# One of `parts` shares of the tiles by one of `groups` shares of the panels, for one histogram.
 TASK = _record(
-    node=np.int64, slot=np.int64, part=np.int64, parts=np.int64, group=np.int64, groups=np.int64
+    node=np.int64,
+    slot=np.int64,
+    part=np.int64,
+    parts=np.int64,
+    group=np.int64,
+    groups=np.int64,
+    size=np.int64,
 )
 
 RULES = _record(

@@ -212,22 +212,19 @@ def plan_histograms(
     task_rows = max(total_rows // (workers * TASKS_PER_WORKER), TASK_UPDATES // row_updates) + 1
     for number in range(count):
         whole = tasks[number]
-        pieces = max(1, nodes[whole["node"]]["rows"] // task_rows) if workers > 1 else 1
+        rows = nodes[whole["node"]]["rows"]
+        pieces = rows // task_rows + 1 if workers > 1 else 1
         parts = 1 if panels >= MANY_PANELS else min(pieces, tiles, counters[FREE_SLOTS] + 1)
         groups = min(pieces // parts, panels)
         whole["parts"], whole["groups"], slot = parts, groups, whole["slot"]
+        whole["size"] = rows // (parts * groups)
         for piece in range(1, parts * groups):
             if piece % groups == 0:
                 next_part[slot] = _take(counters, free_slots)
                 slot = next_part[slot]
+            tasks[count] = whole
             task = tasks[count]
-            task["node"], task["slot"], task["parts"], task["groups"] = (
-                whole["node"],
-                slot,
-                parts,
-                groups,
-            )
-            task["part"], task["group"] = piece // groups, piece % groups
+            task["slot"], task["part"], task["group"] = slot, piece // groups, piece % groups
             count += 1
     return count
 

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from ootrain.kernels.losses import add_logarithms
-from ootrain.kernels.partition import LANES, add_large_tree
+from ootrain.kernels.partition import SPARE_BYTES, add_large_tree
 from ootrain.kernels.scoring import BLOCK_ROWS, add_small_trees
 from ootrain.kernels.structs import TILE_ROWS
 from ootrain.model.model import Model
@@ -22,8 +22,8 @@ SMALL_TREES_AT_ONCE = 16
 
 class _Scratch(threading.local):
     def __init__(self) -> None:
-        self.order = np.empty(TILE_ROWS + LANES, np.uint16)
-        self.spare = np.empty(TILE_ROWS + LANES, np.uint16)
+        self.order = np.empty(TILE_ROWS, np.uint16)
+        self.spare = np.empty(SPARE_BYTES, np.uint8)
         self.words = np.zeros(2**16 // 32, np.uint32)
         self.leaves = np.empty(BLOCK_ROWS, np.uint8)
 

@@ -46,6 +46,7 @@ class Gradients:
     """One output's integer gradients, ready for a tree."""
 
     precision: Precision
+    first_limbs: np.ndarray  # which growing the tree reorders
     limb_addresses: np.ndarray
     gradient: int
     hessian: int
@@ -87,6 +88,7 @@ class GradientStep:
         return [
             Gradients(
                 precision,
+                workset.limbs(1)[0].array[output],
                 np.array(
                     [limb.array[output].ctypes.data for limb in workset.limbs(precision.limbs)]
                 ),

@@ -12,7 +12,7 @@ import numpy as np
 
 from ootrain.kernels import waves
 from ootrain.kernels.histograms import AHEAD_ROWS, BATCH_ROWS, accumulate
-from ootrain.kernels.partition import LANES, SET_WORDS, partition, write_sets
+from ootrain.kernels.partition import SET_WORDS, SPARE_BYTES, partition, write_sets
 from ootrain.kernels.splits import search
 from ootrain.kernels.structs import EXPANSION, NODE, NONE, RULES, SPLIT, TASK, TILE_ROWS
 from ootrain.model.tree import TREE_LEAF, TREE_SPLIT, Tree
@@ -75,7 +75,7 @@ class Sizes:
     @property
     def worker_bytes(self) -> int:
         tables = 8 * self.panel_entries + 32 * self.most_codes + 16 * self.wave
-        return 12 * BATCH_ROWS + 2 * TILE_ROWS + tables
+        return 12 * BATCH_ROWS + SPARE_BYTES + tables
 
 
 class _Worker:
@@ -83,7 +83,7 @@ class _Worker:
         self.rows = np.zeros(BATCH_ROWS + AHEAD_ROWS, np.uint32)
         self.entries = np.empty(BATCH_ROWS, np.int64)
         self.packed = np.zeros(sizes.panel_entries, np.int64)
-        self.spare = np.empty(TILE_ROWS + LANES, np.uint16)
+        self.spare = np.empty(SPARE_BYTES, np.uint8)
         self.work = np.empty((4, sizes.most_codes + 1), np.int64)
 
 
@@ -130,7 +130,7 @@ class Grower:
         self._wave[0]["node"] = NONE
         wave = self._wave[:1]
         # A wave over scratch files costs a sweep of them, so it pays to risk more in each.
-        boldness, patience = (0.5, 1) if workset.spills else (1.0, 3)
+        boldness, patience = (0.5, 1) if workset.spills else (1.1, 2)
         promising_gain = boldness * self._weakest_gains.get(output, np.inf)
         while len(wave):
             self._expand(workset, gradients, wave)
@@ -158,12 +158,16 @@ class Grower:
     def _expand(self, workset: Workset, gradients: Gradients, wave: np.ndarray) -> None:
         is_root = wave[0]["node"] == NONE
         if not is_root:
+            if workset.tiles > 1:  # in the order of their rows, which memory can foresee
+                wave[:] = wave[workset.bounds.array[0, wave["node"], 0].argsort()]
             write_sets(wave, self._splits, self._categories, self._layout.fields, self._sets)
             self._left_counts[:, : len(wave)] = 0
         rows = workset.rows if is_root else int(self._nodes["rows"][wave["node"]].sum())
         for window in workset.windows():
             if not is_root:
-                self._partition(workset, wave, window, rows * len(window) // workset.tiles)
+                self._partition(
+                    workset, gradients, wave, window, rows * len(window) // workset.tiles
+                )
             if window.start == 0:
                 tasks = self._plan_tasks(workset, gradients, wave, window)
             self._accumulate(workset, gradients, tasks, window, rows)
@@ -171,15 +175,17 @@ class Grower:
             waves.count_children(wave, self._left_counts, workset.shape.sampled, self._nodes)
         self._search(wave)
 
-    def _partition(self, workset: Workset, wave: np.ndarray, window: range, rows: int) -> None:
+    def _partition(
+        self, workset: Workset, gradients: Gradients, wave: np.ndarray, window: range, rows: int
+    ) -> None:
         tiles = slice(window.start, window.stop)
-        tree = wave, self._nodes, self._splits, self._sets, self._layout.fields, workset.panels
+        tree = wave, self._nodes, self._splits, self._sets, self._layout.fields, workset.columns
         arrays = (a.array[tiles] for a in (workset.order, workset.bounds, workset.multiplicities))
         of_window = window.start, *arrays
         for group in workset.panel_groups(window):
             self._share(
                 partition,
-                (*tree, group.start, group.stop, *of_window),
+                (*tree, group.start, group.stop, *of_window, gradients.first_limbs),
                 lambda number: (self._workers[number].spare, self._left_counts[number]),
                 rows * _UPDATES_PER_SPLIT_ROW * (len(window) > 1),
             )
@@ -196,13 +202,16 @@ class Grower:
             wave, seen_share, self._nodes, self._rules, shape, self._counters, self._free_slots,
             self._next_part, self._tasks,
         )  # fmt: skip
-        return self._tasks[:count]
+        tasks = self._tasks[:count]
+        # The largest go first, so that the workers finish together.
+        return tasks[(-tasks["size"]).argsort()] if len(window) > 1 else tasks
 
     def _accumulate(
         self, workset: Workset, gradients: Gradients, tasks: np.ndarray, window: range, rows: int
     ) -> None:
         tiles, fields = slice(window.start, window.stop), self._layout.fields
         of_window = window.start, workset.order.array[tiles], workset.bounds.array[tiles]
+        limbs = gradients.first_limbs, gradients.limb_addresses
         updates = rows * len(fields) * len(window) // (3 * workset.tiles) + self._layout.bins
 
         def buffers(number: int) -> tuple[np.ndarray, ...]:
@@ -211,14 +220,7 @@ class Grower:
 
         for group in workset.panel_groups(window):
             panels = workset.panels[group.start : group.stop]
-            arguments = (
-                tasks,
-                panels,
-                fields,
-                *of_window,
-                gradients.limb_addresses,
-                self._histograms,
-            )
+            arguments = tasks, panels, fields, *of_window, *limbs, self._histograms
             self._share(accumulate, arguments, buffers, updates * (len(tasks) > 1))
 
     def _search(self, wave: np.ndarray) -> None:

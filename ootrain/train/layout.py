@@ -1,38 +1,39 @@
 """Where each feature lies in the workset's panels and in a histogram.
 
-Features with few codes share a lane, so that one update serves them all. A panel takes as many
-lanes as keep its sums in the first-level cache. Sums are exact, so no layout changes a tree.
+Features with few codes share a lane, so that one update serves them all. A node's rows are
+scattered, so a panel keeps as much of a row together as a cache line holds. Sums are exact, so no
+layout changes a tree.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ootrain.kernels.structs import (
     BYTE_LANE_ENTRIES,
     FIELD,
-    MAX_SIXES,
-    MAX_WORDS,
+    LONGEST_ROW_BYTES,
     PANEL,
     SIX_LANE_ENTRIES,
     SPARSE_LANES,
 )
 from ootrain.train.coarsen import Coding
 
-PANEL_ENTRIES = 4096
+_LINE_BYTES = 64
+# A unit is a byte lane, a 16-bit lane or four 6-bit lanes. Its kind is its size in bytes.
+BYTES, WORDS, SIXES = 1, 2, 3
 # Fewer sparse features than this cost less as ordinary lanes.
-_FEWEST_SPARSE = 12
+_FEWEST_SPARSE = 24
 
 Lane = list[int]  # features, from the lowest bits up
 
 
-@dataclass
-class _Panel:
-    words: list[Lane] = field(default_factory=list)
-    bytes: list[Lane] = field(default_factory=list)
-    sixes: list[Lane] = field(default_factory=list)
-    sparse: bool = False
+@dataclass(frozen=True)
+class _Unit:
+    kind: int
+    lanes: list[Lane]
 
 
 class Layout:
@@ -40,12 +41,20 @@ class Layout:
         self.codings = codings
         self._bits = [max(coding.codes - 1, 1).bit_length() for coding in codings]
         self._merged = np.array([coding.codes < len(coding.recode) for coding in codings])
-        planned = self._plan_panels()
-        self.panels = np.zeros(len(planned), PANEL)
-        self.fields = np.zeros(len(codings), FIELD)
-        self._field_count = 0
-        for index, panel in enumerate(planned):
-            self._place_panel(index, panel)
+        self._fields: list[dict[str, Any]] = []
+        sparse = [
+            feature
+            for feature, coding in enumerate(codings)
+            if coding.common is not None and 2 < self._bits[feature] <= 8
+        ]
+        sparse = sparse if len(sparse) >= _FEWEST_SPARSE else []
+        dense = _into_panels(self._units(sorted(set(range(len(codings))) - set(sparse))))
+        panels = [self._place_panel(index, units, False) for index, units in enumerate(dense)]
+        for first in range(0, len(sparse), SPARSE_LANES):
+            units = [_Unit(BYTES, [[feature]]) for feature in sparse[first : first + SPARSE_LANES]]
+            panels.append(self._place_panel(len(panels), units, True))
+        self.panels = _records(panels, PANEL)
+        self.fields = _records(self._fields, FIELD)
         self.fields["first_bin"] = np.cumsum(self.fields["codes"]) - self.fields["codes"]
         self.bins = int(self.fields["codes"].sum())
         self.row_bytes = int(self.panels["row_bytes"].sum())
@@ -55,35 +64,24 @@ class Layout:
 
     def restore_thresholds(self, splits: np.ndarray) -> None:
         """Turn thresholds on merged bins into the highest stored codes that they cover."""
+        thresholds = splits["threshold"]
         for number in np.flatnonzero(self._merged[splits["feature"]]).tolist():
             recode = self.codings[splits["feature"][number]].recode
-            splits["threshold"][number] = (
-                recode.searchsorted(splits["threshold"][number], "right") - 1
-            )
+            thresholds[number] = recode.searchsorted(thresholds[number], "right") - 1
 
-    def _plan_panels(self) -> list[_Panel]:
-        bits, features = self._bits, range(len(self.codings))
-        sparse = [f for f in features if self.codings[f].common is not None and 2 < bits[f] <= 8]
-        sparse = sparse if len(sparse) >= _FEWEST_SPARSE else []
-        dense = sorted(set(features) - set(sparse))
-        words = [[f] for f in dense if bits[f] > 8]
-        lanes = self._share_lanes([f for f in dense if bits[f] <= 8])
-        narrow = [lane for lane in lanes if sum(bits[f] for f in lane) <= 6]
+    def _units(self, features: list[int]) -> list[_Unit]:
+        lanes = self._share_lanes([feature for feature in features if self._bits[feature] <= 8])
+        narrow = [lane for lane in lanes if self._lane_bits(lane) <= 6]
         narrow = narrow[: len(narrow) // 4 * 4]
         leaders = {lane[0] for lane in narrow}
-        full = [lane for lane in lanes if lane[0] not in leaders]
+        return [
+            *(_Unit(SIXES, narrow[first : first + 4]) for first in range(0, len(narrow), 4)),
+            *(_Unit(WORDS, [[feature]]) for feature in features if self._bits[feature] > 8),
+            *(_Unit(BYTES, [lane]) for lane in lanes if lane[0] not in leaders),
+        ]
 
-        entries = 256 * (len(full) + len(words)) + 64 * len(narrow)
-        limits = (entries, PANEL_ENTRIES), (len(words), MAX_WORDS), (len(narrow), 4 * MAX_SIXES)
-        panels = [_Panel() for _ in range(max(-(-amount // most) for amount, most in limits))]
-        for turn, lane in enumerate(words + full):
-            panel = panels[turn % len(panels)]
-            (panel.words if turn < len(words) else panel.bytes).append(lane)
-        for turn in range(len(narrow) // 4):
-            panels[-1 - turn % len(panels)].sixes += narrow[4 * turn : 4 * turn + 4]
-        for first in range(0, len(sparse), SPARSE_LANES):
-            panels.append(_Panel([], [[f] for f in sparse[first : first + SPARSE_LANES]], [], True))
-        return panels
+    def _lane_bits(self, lane: Lane) -> int:
+        return sum(self._bits[feature] for feature in lane)
 
     def _share_lanes(self, features: list[int]) -> list[Lane]:
         """Fit features into bytes, the widest first and each in the fullest lane with room."""
@@ -98,54 +96,73 @@ class Layout:
             with_room[room - self._bits[feature]].append(lane)
         return lanes
 
-    def _place_panel(self, index: int, planned: _Panel) -> None:
-        panel = self.panels[index]
-        panel["first_field"], panel["sparse"], panel["active"] = (
-            self._field_count,
-            planned.sparse,
-            1,
-        )
-        panel["words"], panel["bytes"] = len(planned.words), len(planned.bytes)
-        panel["sixes"] = len(planned.sixes) // 4
-        bit, entry = 16 * len(planned.words), 0
-        for number, lane in enumerate(planned.bytes):
-            if planned.sparse:
-                panel["common"][number] = self.codings[lane[0]].common
-            self._place_lane(lane, index, bit, entry)
-            bit, entry = bit + 8, entry + BYTE_LANE_ENTRIES
-        for lane in planned.sixes:
-            self._place_lane(lane, index, bit, entry)
-            bit, entry = bit + 6, entry + SIX_LANE_ENTRIES
-        for number, lane in enumerate(planned.words):
-            panel["word_starts"][number] = entry
-            self._place_lane(lane, index, 16 * number, entry)
-            entry += self.codings[lane[0]].codes
-        panel["row_bytes"], panel["entries"], panel["end_field"] = (
-            bit // 8,
-            entry,
-            self._field_count,
-        )
+    def _place_panel(self, index: int, units: list[_Unit], sparse: bool) -> dict[str, Any]:
+        words, lanes, sixes = ([u for u in units if u.kind == k] for k in (WORDS, BYTES, SIXES))
+        first_field, byte, entry = len(self._fields), 2 * len(words), 0
+        for unit in lanes + sixes:
+            byte, entry = byte + unit.kind, self._place_unit(unit, index, byte, entry)
+        word_starts = np.zeros(PANEL["word_starts"].shape, np.uint32)
+        for number, unit in enumerate(words):
+            word_starts[number], entry = 8 * entry, self._place_unit(unit, index, 2 * number, entry)
+        common = [self.codings[unit.lanes[0][0]].common for unit in units] if sparse else []
+        return {
+            "row_bytes": byte,
+            "words": len(words),
+            "bytes": len(lanes),
+            "sixes": len(sixes),
+            "sparse": sparse,
+            "first_field": first_field,
+            "end_field": len(self._fields),
+            "entries": entry,
+            "word_starts": word_starts,
+            "common": common + [0] * (SPARSE_LANES - len(common)),
+        }
 
-    def _place_lane(self, lane: Lane, panel: int, bit: int, first_entry: int) -> None:
-        shared_entries = 1 << sum(self._bits[f] for f in lane) if len(lane) > 1 else 0
-        lane_shift = 0
-        for feature in lane:
-            coding = self.codings[feature]
-            placed = {
-                "feature": feature,
-                "codes": coding.codes,
-                "categorical": coding.categorical,
-                "active": 1,
-                "panel": panel,
-                "byte": (bit + lane_shift) // 8,
-                "shift": (bit + lane_shift) % 8,
-                "mask": (1 << self._bits[feature]) - 1,
-                "first_entry": first_entry,
-                "shared_entries": shared_entries,
-                "lane_shift": lane_shift,
-            }
-            self.fields[self._field_count] = tuple(
-                placed.get(name, 0) for name in FIELD.names or ()
+    def _place_unit(self, unit: _Unit, panel: int, byte: int, entry: int) -> int:
+        """Make its features' fields, and return the end of its sums."""
+        for number, lane in enumerate(unit.lanes):
+            bit = lane_start = 8 * byte + 6 * number
+            for feature in lane:
+                coding = self.codings[feature]
+                self._fields.append(
+                    {
+                        "feature": feature,
+                        "codes": coding.codes,
+                        "categorical": coding.categorical,
+                        "active": 1,
+                        "panel": panel,
+                        "byte": bit // 8,
+                        "unit_byte": byte,
+                        "unit_bytes": unit.kind,
+                        "shift": bit % 8,
+                        "mask": (1 << self._bits[feature]) - 1,
+                        "first_entry": entry,
+                        "shared_entries": 1 << self._lane_bits(lane) if len(lane) > 1 else 0,
+                        "lane_shift": bit - lane_start,
+                    }
+                )
+                bit += self._bits[feature]
+            entry += {BYTES: BYTE_LANE_ENTRIES, SIXES: SIX_LANE_ENTRIES}.get(
+                unit.kind, coding.codes
             )
-            self._field_count += 1
-            lane_shift += self._bits[feature]
+        return entry
+
+
+def _into_panels(units: list[_Unit]) -> list[list[_Unit]]:
+    if sum(unit.kind for unit in units) <= LONGEST_ROW_BYTES:
+        return [units] if units else []
+    panels: list[list[_Unit]] = []
+    room = 0
+    for unit in units:
+        if unit.kind > room:
+            panels.append([])
+            room = _LINE_BYTES
+        panels[-1].append(unit)
+        room -= unit.kind
+    return panels
+
+
+def _records(entries: list[dict[str, Any]], dtype: np.dtype[Any]) -> np.ndarray:
+    return np.array(
+        [tuple(entry.get(name, 0) for name in dtype.names or ()) for entry in entries], dtype
+    )

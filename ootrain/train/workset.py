@@ -21,6 +21,8 @@ _MOST_WINDOW_BYTES = 2**29
 _MOST_WINDOW_TILES = 1024
 # Below this, sweeping the panels in groups beats shortening the window further.
 _FEWEST_WINDOW_TILES = 4
+# With longer rows, splitting is too small a part of the work to be worth a copy.
+_LONGEST_COPIED_BYTES = 256
 _NO_VALUES = np.empty(0)
 
 
@@ -59,6 +61,22 @@ class Workset:
         self._place_panels()
         self.targets = arena.allocate((capacity,), np.float64)
         self.weights = arena.allocate((capacity * (shape.weighted or shape.sampled),), np.float64)
+        self._place_columns()
+
+    def _place_columns(self) -> None:
+        """Splitting reads one feature of many rows, so with room to spare it gets a copy by unit."""
+        fields, row_bytes = self.layout.fields, self.layout.row_bytes
+        panels = self.panels[fields["panel"]]
+        self.columns = np.column_stack([panels["address"] + fields["byte"], panels["row_bytes"]])
+        self._copies = np.zeros(len(fields), np.int64)
+        size_bytes = row_bytes * self.capacity
+        if row_bytes <= _LONGEST_COPIED_BYTES and size_bytes < self._arena.free_bytes - 4096:
+            starts = np.cumsum(self.panels["row_bytes"]) - self.panels["row_bytes"]
+            units = (starts[fields["panel"]] + fields["unit_byte"]) * self.capacity
+            units += self._arena.allocate((size_bytes,), np.uint8).address
+            self.columns[:, 0] = units + fields["byte"] - fields["unit_byte"]
+            self.columns[:, 1] = fields["unit_bytes"]
+            self._copies = np.where(units == np.append(units[1:], 0), 0, units)
 
     def _place_panels(self) -> None:
         self.panels = self.layout.panels.copy()
@@ -118,11 +136,11 @@ class Workset:
         """Pack the chosen rows of a slab, whose features are the layout's, from `position` on."""
         layout, features = self.layout, self.layout.fields["feature"]
         source = slab.buffer, slab.offsets[features], slab.code_bytes[features], chosen
+        recoding = layout.recode, layout.recode_starts
         resident = [slice(self._resident_panels)]
         spilled = [slice(i, i + 1) for i in range(self._resident_panels, len(self.panels))]
         for group in resident + spilled:
-            panels = self.panels[group]
-            pack_rows(*source, layout.recode, layout.recode_starts, layout.fields, panels, position)
+            pack_rows(*source, *recoding, layout.fields, self.panels[group], self._copies, position)
             self._spilled.release()
 
     def windows(self, with_panels: bool = True) -> Iterator[range]:

@@ -12,7 +12,7 @@ from ootrain.train.grower import Grower
 from ootrain.train.layout import Layout
 from ootrain.train.passes import Reader
 from ootrain.train.rows import RowRule
-from ootrain.train.spill import Arena, check_disk
+from ootrain.train.spill import Arena, Rehearsal, check_disk
 from ootrain.train.validation import Validation
 from ootrain.train.workset import Shape, Workset
 
@@ -41,6 +41,6 @@ class Job:
 
     def workset(self, capacity: int, sampled: bool) -> Workset:
         shape = replace(self.shape, sampled=sampled)
-        size_bytes = capacity * (self.layout.row_bytes + shape.row_bytes())
-        check_disk(size_bytes - self.runtime.budget.free_bytes, self.scratch)
+        Workset(self.layout, shape, capacity, rehearsal := Rehearsal(self.runtime.budget), 0)
+        check_disk(rehearsal.spilled_bytes, self.scratch)
         return Workset(self.layout, shape, capacity, self.arena(), self.window_bytes)

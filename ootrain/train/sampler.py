@@ -15,16 +15,20 @@ from ootrain.slab import Slab
 from ootrain.train import sizing
 from ootrain.train.importance import PILOT_ROWS, Chances, Pilot
 from ootrain.train.job import Job
+from ootrain.train.layout import Layout
 from ootrain.train.passes import Turns
 from ootrain.train.rows import Rows
 from ootrain.train.seeds import derived_seed
-from ootrain.train.workset import Workset
+from ootrain.train.spill import Rehearsal, check_disk
+from ootrain.train.workset import Shape, Workset
 
 # Rows drawn from at a time, so that their gradients stay in the second-level cache.
 _BLOCK_ROWS = 2**14
 # A sample this many times too small is drawn again before it is used.
 _REDRAW_RATIO = 2
 _CAPACITY_MARGIN = 1.1
+# Every row's score is touched once a pass, so the sample has the better claim to memory.
+_SCORES_SHARE = 0.55
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,12 @@ class _Drawn:
 class Sampler:
     def __init__(self, job: Job, first_rows: int) -> None:
         self._job, self._model, self._first_rows = job, job.model, first_rows
-        self._arena = job.arena()
         size = self._model.objective.outputs * job.reader.store.rows
-        self._scores = self._arena.allocate((size,), np.float64, share=0.5)
+        rehearsal = Rehearsal(job.runtime.budget)
+        rehearse(rehearsal, job.layout, job.shape, size, first_rows)
+        check_disk(rehearsal.spilled_bytes, job.scratch)
+        self._arena = job.arena()
+        self._scores = self._arena.allocate((size,), np.float64, _SCORES_SHARE)
         self._applied: int | None = None
         self._drawn: _Drawn | None = None
 
@@ -135,7 +142,7 @@ class Sampler:
 
     def _draw(self, current: Round, expected_rows: int) -> _Drawn:
         """Draw a round's sample. One that turns out not to fit is drawn again, into more room."""
-        needed = int(_CAPACITY_MARGIN * expected_rows) + TILE_ROWS
+        needed = _capacity(expected_rows)
         while True:
             workset = self._drawn.workset if self._drawn else None
             if (
@@ -206,6 +213,16 @@ class Sampler:
             parts.append((chosen + first, chances))
         chosen, chances = map(np.concatenate, zip(*parts, strict=True))
         return chosen, chances, sums
+
+
+def rehearse(arena: Rehearsal, layout: Layout, shape: Shape, scores: int, sample_rows: int) -> None:
+    """Ask for what a sampler would."""
+    arena.allocate((scores,), np.float64, _SCORES_SHARE)
+    Workset(layout, shape, _capacity(sample_rows), arena, 0)
+
+
+def _capacity(expected_rows: int) -> int:
+    return int(_CAPACITY_MARGIN * expected_rows) + TILE_ROWS
 
 
 def _step(rows: int) -> int:

@@ -42,6 +42,16 @@ def first_rows(learner: LearnerOptions, rows: int) -> int | None:
     return max(FEWEST_ROWS, min(_FIRST_ROWS_PER_LEAF * learner.num_leaves, rows // 4))
 
 
+def likely_rows(learner: LearnerOptions, rows: int, categorical_share: float) -> int | None:
+    """The size at which samples usually settle, for planning."""
+    first = first_rows(learner, rows)
+    if first is None or learner.sample != "auto":
+        return first
+    per_leaf = _FIRST_ROWS_PER_LEAF * (0.1 + categorical_share)
+    likely = max(FEWEST_ROWS, round(per_leaf * learner.num_leaves))
+    return likely if likely < _LARGEST_SHARE * rows else None
+
+
 def needed_rows(learner: LearnerOptions, reading: Reading, iteration: int, rows: int) -> int | None:
     """The size that a reading calls for, or None for all the rows."""
     pace = learner.learning_rate / 0.1

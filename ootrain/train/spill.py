@@ -1,6 +1,6 @@
 """Arrays that grow with the row count: in RAM while the budget lasts, then in scratch files."""
 
-import errno
+import copy
 import math
 import mmap
 import os
@@ -78,7 +78,7 @@ class Arena:
     def __init__(self, budget: Budget, folder: Path) -> None:
         self._budget, self._folder = budget, folder
         self._arrays: list[RowArray] = []
-        self._taken_bytes = 0
+        self._taken_bytes = self.spilled_bytes = 0
 
     @property
     def free_bytes(self) -> int:
@@ -91,12 +91,14 @@ class Arena:
         if resident:
             self._budget.take(size_bytes)
             self._taken_bytes += size_bytes
-        try:
-            self._arrays.append(RowArray(shape, dtype, None if resident else self._folder))
-        except OSError as error:
-            if error.errno == errno.ENOSPC:
-                check_disk(size_bytes, self._folder)
-            raise
+        else:
+            self.spilled_bytes += size_bytes
+        return self._make(shape, dtype, resident)
+
+    def _make(self, shape: tuple[int, ...], dtype: Any, resident: bool) -> RowArray:
+        if not resident:
+            check_disk(array_bytes(shape, dtype), self._folder)
+        self._arrays.append(RowArray(shape, dtype, None if resident else self._folder))
         return self._arrays[-1]
 
     def close(self) -> None:
@@ -104,6 +106,17 @@ class Arena:
             self._arrays.pop().close()
         self._budget.take(-self._taken_bytes)
         self._taken_bytes = 0
+
+
+class Rehearsal(Arena):
+    """Makes an arena's choices on a copy of the budget, and allocates nothing."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = copy.copy(budget)
+        super().__init__(self.budget, Path())
+
+    def _make(self, shape: tuple[int, ...], dtype: Any, resident: bool) -> RowArray:
+        return RowArray((0,), dtype, None)
 
 
 def check_disk(needed_bytes: int, folder: Path) -> None:

@@ -20,8 +20,8 @@ _LEFT_EARLIER, _LEAVES_HERE, _FOLLOWS = 0.0, 1.0, 2.0
 @helper
 def _side(codes: Array, column: Array, split: Array, left_bits: Array, row: int) -> int:
     """0 for left and 1 for right."""
-    at = address_of(codes) + column[0] + row * column[1]
-    code = load8(at) if column[1] == 1 else load16(at)
+    # A mask, in place of a branch on the width. There is a gap after every column.
+    code = load16(address_of(codes) + column[0] + row * column[1]) & ((1 << 8 * column[1]) - 1)
     bit = min(split[3] + (code if code < column[2] else 0), split[4])
     return 1 - (load8(address_of(left_bits) + (bit >> 3)) >> (bit & 7) & 1)
 
@@ -34,18 +34,40 @@ def walk_trees(
     left_bits: Array,
     tree_starts: Array,
     values: Array,
+    walks: Array,
     scores: Array,
 ) -> None:
-    """Add each tree, in order, to its output's row of `scores`."""
-    for tree in range(len(tree_starts) - 1):
-        start, of_output = tree_starts[tree], scores[tree % len(scores)]
-        root = 0 if tree_starts[tree + 1] > start else -1
-        for row in range(len(of_output)):
-            node = root
-            while node >= 0:
-                split = splits[start + node]
-                node = split[1 + _side(codes, columns[split[0]], split, left_bits, row)]
-            of_output[row] += values[start + tree + ~node]
+    """Add each tree, in order, to its output's row of `scores`, which is not empty.
+
+    Each step of a walk waits for memory, so many walks go in step and their waits overlap.
+    `walks` is scratch: for each, its tree, row and node; and a list of those still going.
+    """
+    trees, rows, nodes, going = walks[0], walks[1], walks[2], walks[3]
+    tree = row = 0
+    while tree < len(tree_starts) - 1:
+        count = unfinished = 0
+        while count < len(going) and tree < len(tree_starts) - 1:
+            has_splits = tree_starts[tree + 1] > tree_starts[tree]
+            trees[count], rows[count], nodes[count], going[unfinished] = (
+                tree,
+                row,
+                has_splits - 1,
+                count,
+            )
+            count, unfinished, row = count + 1, unfinished + has_splits, row + 1
+            if row == scores.shape[1]:
+                tree, row = tree + 1, 0
+        while unfinished:
+            stepping, unfinished = unfinished, 0
+            for place in range(stepping):
+                walk = np.uint64(going[place])
+                split = splits[np.uint64(tree_starts[np.uint64(trees[walk])] + nodes[walk])]
+                side = _side(codes, columns[np.uint64(split[0])], split, left_bits, rows[walk])
+                nodes[walk], going[np.uint64(unfinished)] = split[np.uint64(1 + side)], walk
+                unfinished += nodes[walk] >= 0
+        for done in range(count):
+            leaf = tree_starts[trees[done]] + trees[done] + ~nodes[done]
+            scores[np.uint32(trees[done]) % np.uint32(len(scores)), rows[done]] += values[leaf]
 
 
 @helper

@@ -1,9 +1,9 @@
 """Scoring a table in memory. Cells become codes by the functions that `convert` uses."""
 
+import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import ootrain.tables  # noqa: F401 (it sets up Arrow's allocator, so it comes before Arrow)
@@ -12,15 +12,18 @@ import ootrain.tables  # noqa: F401 (it sets up Arrow's allocator, so it comes b
 import numpy as np
 import pyarrow as pa
 
+from ootrain.budget import Budget
 from ootrain.convert.edges import Binner
 from ootrain.convert.encoder import columns_of, conventions_of
 from ootrain.convert.levels import Levels
 from ootrain.convert.roles import role_values
 from ootrain.machine import available_cores
 from ootrain.model.model import Model
+from ootrain.model.scorer import SMALL_TREE_LEAVES
 from ootrain.options import TextOptions
 from ootrain.predict.contributions import Explainer
 from ootrain.predict.paths import Paths
+from ootrain.runtime import Runtime
 from ootrain.schema import Column, Schema
 from ootrain.slab import ROW_ALIGNMENT, Slab
 from ootrain.tables import values
@@ -28,12 +31,11 @@ from ootrain.tables.cells import BadCell
 from ootrain.tables.frames import Frame, locator, open_frame
 from ootrain.tables.spellings import to_keys
 
-# Following each row's path beats working on columns, up to a number of rows that grows with a tree.
-_ROWS_TO_WALK, _ROWS_TO_WALK_A_LEAF = 32, 0.2
+_ROWS_TO_WALK_A_LEAF = 1 / 3  # up to here, following each row's path beats working on columns
 _PART_VALUES = 2**21
 _MOST_PART_ROWS = 2**16
-_FEWEST_SHARED_ROWS = 8192  # starting threads costs about as much as scoring this many
-_FEWEST_SHARED_EXPLANATIONS = 128
+# Waking threads pays from about this many rows: of small trees, and of costlier work.
+_FEWEST_SHARED_ROWS, _FEWEST_SHARED_COSTLY_ROWS = 8192, 64
 
 
 class FrameScorer:
@@ -48,12 +50,13 @@ class FrameScorer:
         self._wanted = [column.name for column in columns_of(self._schema)]
         self._conventions = conventions_of(TextOptions(), self._schema)
         self._positions = {column.name: at for at, column in enumerate(features)}
-        self._plain = [c.name for c in features if not c.categorical and c.value_type == "number"]
+        self._plain = [
+            c.name for c in features if not c.categorical and c.value_type != "timestamp"
+        ]
         self._levels = {c.name: Levels(c, 0, self._conventions) for c in features if c.categorical}
         self._binner, self._scorer = Binner(features), model.scorer(self._schema)
         self._part_rows = min(max(_PART_VALUES // len(features), 2048), _MOST_PART_ROWS)
-        leaves = np.mean([len(tree.leaves) for tree in model.trees])
-        self._most_rows_to_walk = max(_ROWS_TO_WALK, leaves * _ROWS_TO_WALK_A_LEAF)
+        self._mean_leaves = np.mean([len(tree.leaves) for tree in model.trees])
         self._local = threading.local()
 
     @cached_property
@@ -67,9 +70,11 @@ class FrameScorer:
     def raw_scores(self, table: Any, threads: int | None) -> np.ndarray:
         """`[outputs, rows]`."""
         frame = open_frame(table, self._wanted)
-        scorer = self._paths if frame.rows <= self._most_rows_to_walk else self._scorer
+        is_costly = self._mean_leaves > SMALL_TREE_LEAVES
+        workers = _workers(frame, threads, is_costly)
+        walks = frame.rows <= max(workers * self._mean_leaves * _ROWS_TO_WALK_A_LEAF, 1)
         scores = np.empty((self._model.objective.outputs, frame.rows))
-        self._compute(frame, scorer.raw_scores, scores, threads, _FEWEST_SHARED_ROWS)
+        self._compute(frame, (self._paths if walks else self._scorer).raw_scores, scores, workers)
         return scores
 
     def contributions(self, table: Any, threads: int | None) -> np.ndarray:
@@ -80,7 +85,7 @@ class FrameScorer:
         def explain(slab: Slab) -> np.ndarray:
             return explainer.contributions(slab, range(slab.rows))
 
-        self._compute(frame, explain, result, threads, _FEWEST_SHARED_EXPLANATIONS)
+        self._compute(frame, explain, result, _workers(frame, threads, is_costly=True))
         return result
 
     def _compute(
@@ -88,21 +93,18 @@ class FrameScorer:
         frame: Frame,
         function: Callable[[Slab], np.ndarray],
         result: np.ndarray,
-        threads: int | None,
-        fewest_shared_rows: int,
+        workers: int,
     ) -> None:
-        def work(rows: range) -> None:
+        def work(_worker: int, rows: range) -> None:
             result[..., rows.start : rows.stop] = function(self._slab_of(frame, rows))
 
-        workers = 1 if frame.rows < fewest_shared_rows else threads or available_cores()
         step = max(min(-(-frame.rows // workers), self._part_rows), 1)
         parts = [range(at, min(at + step, frame.rows)) for at in range(0, frame.rows, step)]
-        if workers == 1:
-            for rows in parts:
-                work(rows)
+        if workers > 1:
+            _runtime(os.getpid(), workers).share(work, parts, workers)
             return
-        with ThreadPoolExecutor(workers, thread_name_prefix="ootrain") as pool:
-            list(pool.map(work, parts))
+        for rows in parts:
+            work(0, rows)
 
     def _slab_of(self, frame: Frame, rows: range) -> Slab:
         slab = getattr(self._local, "slab", None)
@@ -137,3 +139,17 @@ class FrameScorer:
         else:
             numbers = values.to_numbers(array, feature.value_type, spelt)
             self._binner.write(numbers[np.newaxis], np.array([position]), slab, 0)
+
+
+def _workers(frame: Frame, threads: int | None, is_costly: bool) -> int:
+    fewest_rows = _FEWEST_SHARED_COSTLY_ROWS if is_costly else _FEWEST_SHARED_ROWS
+    return (threads or _cores()) if frame.rows >= fewest_rows else 1
+
+
+@cache
+def _runtime(_process: int, threads: int) -> Runtime:
+    """Its threads are kept from call to call. A forked child lacks them, so it gets its own."""
+    return Runtime(Budget(0), threads)
+
+
+_cores = cache(available_cores)

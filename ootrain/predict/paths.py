@@ -8,6 +8,8 @@ from ootrain.model.nodes import Nodes
 from ootrain.model.scorer import initial_scores
 from ootrain.slab import Slab
 
+_WALKS = 128
+
 
 class Paths:
     def __init__(self, model: Model) -> None:
@@ -26,20 +28,25 @@ class Paths:
         self.left_bits = np.concatenate(packed)
         self._features = {name: feature for feature, name in enumerate(model.schema.names)}
         self._code_counts = [feature.code_count for feature in model.schema.features]
+        self._latest: tuple[np.ndarray | None, np.ndarray] = None, np.empty(0)
 
     def columns(self, slab: Slab) -> np.ndarray:
         """The slab may lack the features that no tree uses."""
+        offsets, columns = self._latest
+        if offsets is slab.offsets:
+            return columns
         columns = np.zeros((len(self._features), 3), np.int64)
         present = [self._features[name] for name in slab.schema.names]
         columns[present, :2] = np.stack([slab.offsets, slab.code_bytes], axis=1)
         columns[:, 2] = self._code_counts
+        self._latest = slab.offsets, columns
         return columns
 
     def raw_scores(self, slab: Slab) -> np.ndarray:
         """The very sums of `Scorer`, and sooner when there are only a few rows."""
         scores = initial_scores(self.model, slab)
         trees = self.splits, self.left_bits, self.tree_starts, self.values
-        walk_trees(slab.buffer, self.columns(slab), *trees, scores)
+        walk_trees(slab.buffer, self.columns(slab), *trees, np.empty((4, _WALKS), np.int64), scores)
         return scores
 
 

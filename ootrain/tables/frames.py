@@ -61,22 +61,22 @@ class Frame:
 class _PandasFrame(Frame):
     def __init__(self, frame: Any, wanted: Sequence[str]) -> None:
         super().__init__([*map(str, frame.columns.tolist())], len(frame), wanted)
-        self._frame = frame
-        self._plain = [
-            isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes.tolist()
-        ]
+        # The public way to a column makes a Series, which takes longer than scoring a row does.
+        cells_at = getattr(type(frame), "_get_column_array", lambda f, at: f.iloc[:, at].values)
+        sources = map(self.source_of, wanted)
+        self._cells = {name: cells_at(frame, self.positions[name]) for name in sources}
 
     def matrix(self, names: Sequence[str], rows: range) -> tuple[list[str], np.ndarray]:
-        at = self.positions
-        plain = sorted((n for n in names if n in at and self._plain[at[n]]), key=at.__getitem__)
-        part = self._frame if len(rows) == self.rows else self._frame.iloc[rows.start : rows.stop]
-        if len(plain) < len(self._plain):
-            part = part.take([at[name] for name in plain], axis=1)
-        return plain, part.to_numpy(np.float64).T
+        plain, columns = [], []
+        for name in names:
+            cells = self._cells.get(name)
+            if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiub":
+                plain.append(name)
+                columns.append(cells[rows.start : rows.stop])
+        return plain, np.array(columns, np.float64)
 
     def _array(self, name: str, rows: range) -> pa.Array:
-        cells = self._frame.iloc[:, self.positions[name]].array[rows.start : rows.stop]
-        return _whole(_from_pandas_cells(cells))
+        return _whole(_from_pandas_cells(self._cells[name][rows.start : rows.stop]))
 
 
 class _ArrowFrame(Frame):
@@ -127,7 +127,7 @@ def _from_pandas_cells(cells: Any) -> pa.Array | pa.ChunkedArray:
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        blanks = np.asarray(cells.isna())
+        blanks = sys.modules["pandas"].isna(np.asarray(cells, object))
         return pa.array([str(cell) for cell in cells], pa.string(), mask=blanks)
 
 

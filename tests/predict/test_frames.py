@@ -39,7 +39,7 @@ KINDS = {
 def test_every_kind_of_table_scores_as_a_file_does(kind, model, tmp_path):
     frame = hard_rows(model)
     expected = predicted(model, frame, tmp_path)["prediction"].to_numpy()
-    for rows in (len(frame), 20, 1, 0):
+    for rows in (len(frame), 9, 1, 0):
         assert np.array_equal(model.predict(KINDS[kind](frame[:rows])), expected[:rows])
 
 
@@ -49,6 +49,15 @@ def test_threads_parts_and_pickling_change_nothing(model, tmp_path):
     assert np.array_equal(model.predict(frame, raw=True, threads=1), expected)
     copy = pickle.loads(pickle.dumps(model))
     assert np.array_equal(copy.predict(frame, raw=True, threads=3), expected)
+
+
+@pytest.mark.parametrize(("objective", "leaves"), [("regression", 300), ("multiclass", 8)])
+def test_a_few_rows_score_as_they_do_among_many(objective, leaves, tmp_path_factory):
+    model = trained(tmp_path_factory.getbasetemp(), objective, num_leaves=leaves)
+    frame = hard_rows(model)
+    expected = model.predict(frame, threads=1)
+    for rows in (2, 45, 130):
+        assert np.array_equal(model.predict(frame[:rows], threads=2), expected[:rows])
 
 
 def test_dates_lists_and_null_values(tmp_path):

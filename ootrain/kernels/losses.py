@@ -35,6 +35,7 @@ def add_logarithms(values: Array, scores: Array) -> None:
 
 @kernel
 def add_exponentials(values: Array, shifts: Array, totals: Array) -> None:
+    use_wide_vectors()
     for row in range(len(totals)):
         totals[row] += exp(values[row] - shifts[row])
 
@@ -51,6 +52,7 @@ def softmax_gradients(
     hessians: Array,
 ) -> None:
     """For one class. `totals` has the sums over the classes of exp(score - highest)."""
+    use_wide_vectors()
     for row in range(len(scores)):
         probability = exp(scores[row] - highest[row]) / totals[row]
         gradients[row] = probability - (1.0 if labels[row] == label else 0.0)
@@ -62,6 +64,7 @@ def tweedie_gradients(
     scores: Array, labels: Array, power: float, damping: float, gradients: Array, hessians: Array
 ) -> None:
     """A power of 1 is Poisson's loss, and 2 is the gamma loss."""
+    use_wide_vectors()
     for row in range(len(scores)):
         observed = labels[row] * exp((1 - power) * scores[row])
         expected = exp((2 - power) * scores[row])
@@ -72,6 +75,7 @@ def tweedie_gradients(
 @kernel
 def tweedie_losses(scores: Array, labels: Array, power: float, losses: Array) -> None:
     """Half the deviance, which is 0 for a perfect prediction."""
+    use_wide_vectors()
     if power == 1:
         for row in range(len(scores)):
             excess = log(max(labels[row], 1e-300)) - scores[row]

@@ -6,7 +6,7 @@ the first row of each query. `work` has `WORK_ROWS` rows, each longer than the l
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import exp, log
+from ootrain.kernels.intrinsics import exp, log, use_wide_vectors
 from ootrain.kernels.jit import helper, kernel
 
 Array = np.ndarray
@@ -110,6 +110,7 @@ def lambda_gradients(
 ) -> None:
     """Fill in `[row, gradient or hessian]`. `order` lists the rows query by query, and is left
     ranked, so that the next call has little to sort."""
+    use_wide_vectors()
     first = 0
     while first < len(order):
         end = _query_end(starts, first)

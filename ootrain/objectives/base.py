@@ -1,5 +1,6 @@
 """What training and scoring need to know of a loss."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -44,7 +45,9 @@ class Objective(ABC):
     aliases: ClassVar[tuple[str, ...]] = ()  # LightGBM's other names for it
     task: ClassVar[Task] = "number"
     default_metrics: ClassVar[tuple[str, ...]]
-    largest_step: ClassVar[float] = 0.0  # the default bound on a leaf's value, or 0 for none
+    # The default bounds on a leaf's value: after shrinkage (or 0 for none), and before it.
+    largest_step: ClassVar[float] = 0.0
+    largest_newton_step: ClassVar[float] = math.inf
 
     @classmethod
     @abstractmethod

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from ootrain.model.scorer import Scorer
+from ootrain.model.tree import Tree
 from ootrain.slab import Slab
 from ootrain.train import sizing
 from ootrain.train.gradients import Grown
@@ -119,11 +120,14 @@ class Booster:
                 self._add_pending(workset)
             self._choose_features(output)
             with self._timed("trees"):
-                tree, self._pending = job.grower.grow(workset, output, gradients, represented)
-                if self._refitter:
-                    self._pending = self._refitter.refit(workset, tree, self._pending)
+                tree, grown = job.grower.grow(workset, output, gradients, represented)
+                self._pending = self._settle_leaves(workset, tree, grown)
             trees.append(tree)
         self._model.trees += trees
+
+    def _settle_leaves(self, workset: Workset, tree: Tree, grown: Grown) -> Grown | None:
+        """Give a new tree its final values, and return what the scores are to gain."""
+        return self._refitter.refit(workset, tree, grown) if self._refitter else grown
 
     def _add_pending(self, workset: Workset | None) -> None:
         if workset and self._pending:

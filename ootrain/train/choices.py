@@ -28,7 +28,7 @@ _LINEAR_OPTIONS = (
     "sample",
 )
 # The share of the features that a split of a regression forest chooses from.
-_FOREST_FRACTION = 0.5
+_FOREST_FRACTION = 0.8
 
 
 def choose_schema(schema: Schema, columns: ColumnOptions) -> Schema:
@@ -116,7 +116,7 @@ def settle_learner(learner: LearnerOptions, objective: Objective, features: int)
         learner = replace(learner, learning_rate=1 / learner.num_iterations)
     learner = replace(learner, feature_fraction_bynode=learner.feature_fraction_bynode or fraction)
     if step is None:
-        step = objective.largest_step and objective.largest_step / learner.learning_rate
+        step = min(objective.largest_step / learner.learning_rate, objective.largest_newton_step)
     own: dict[str, Any] = {name: getattr(objective, name, None) for name in OBJECTIVE_OPTIONS}
     for name, value in own.items():
         if getattr(learner, name) in (None, value):

@@ -10,10 +10,12 @@ import numpy as np
 
 from ootrain.kernels.bootstrap import bootstrap
 from ootrain.model.scorer import initial_scores
+from ootrain.model.tree import Tree
 from ootrain.options import LearnerOptions
 from ootrain.slab import Slab
 from ootrain.train import sizing
 from ootrain.train.booster import Booster, write_rows
+from ootrain.train.gradients import Grown
 from ootrain.train.job import Job
 from ootrain.train.seeds import derived_seed
 from ootrain.train.workset import Workset
@@ -70,12 +72,14 @@ class Forest(Booster):
             bootstrap(seed, gradients, hessians)
             yield output
 
-    def _grow_iteration(self, workset: Workset, represented: float) -> None:
-        self._pending = None  # no tree sees another's scores
-        super()._grow_iteration(workset, represented)
+    def _settle_leaves(self, workset: Workset, tree: Tree, grown: Grown) -> None:
+        """No tree sees another's scores. Rounded gradients can put a share just past 0 or 1."""
+        if self._model.objective.task != "number":
+            base, shrinkage = self._model.base_scores[grown.output], self._job.learner.learning_rate
+            tree.leaves["value"] = grown.values.clip(-base * shrinkage, (1 - base) * shrinkage)
 
     def _add_pending(self, workset: Workset | None) -> None:
-        self._pending = None
+        """The rows only go back to the root, for the next class."""
         if workset:
             self._job.gradient_step.add_tree(workset, None)
 

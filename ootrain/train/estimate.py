@@ -23,7 +23,7 @@ from ootrain.train.workset import Workset
 # Nanoseconds of one core, on a machine whose `_probe_nanoseconds` is the last of them.
 _UPDATE, _BUILT_ROW, _SPLIT_ROW, _GRADIENT_ROW, _SEARCHED_BIN = 0.45, 8.0, 2.0, 7.0, 2.0
 _READ_BYTE, _PACKED_BYTE, _DRAWN_ROW, _APPLIED_LEVEL = 0.5, 2.0, 12.0, 0.8
-_PROBE = 1.6
+_PROBE = 1.2
 # The share of a level's rows that are in the smaller children.
 _SMALLER_SHARE = 0.33
 _SPILLED_SLOWDOWN = 1.5

@@ -19,7 +19,7 @@ from ootrain.train.layout import Layout
 from ootrain.train.passes import Turns
 from ootrain.train.rows import Rows
 from ootrain.train.seeds import derived_seed
-from ootrain.train.spill import Rehearsal, check_disk
+from ootrain.train.spill import Arena, Rehearsal, RowArray, check_disk
 from ootrain.train.workset import Shape, Workset
 
 # Rows drawn from at a time, so that their gradients stay in the second-level cache.
@@ -27,8 +27,6 @@ _BLOCK_ROWS = 2**14
 # A sample this many times too small is drawn again before it is used.
 _REDRAW_RATIO = 2
 _CAPACITY_MARGIN = 1.1
-# Every row's score is touched once a pass, so the sample has the better claim to memory.
-_SCORES_SHARE = 0.55
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class Sampler:
         rehearse(rehearsal, job.layout, job.shape, size, first_rows)
         check_disk(rehearsal.spilled_bytes, job.scratch)
         self._arena = job.arena()
-        self._scores = self._arena.allocate((size,), np.float64, _SCORES_SHARE)
+        self._scores = _allocate_scores(self._arena, job.layout, job.shape, size, first_rows)
         self._applied: int | None = None
         self._drawn: _Drawn | None = None
 
@@ -217,8 +215,16 @@ class Sampler:
 
 def rehearse(arena: Rehearsal, layout: Layout, shape: Shape, scores: int, sample_rows: int) -> None:
     """Ask for what a sampler would."""
-    arena.allocate((scores,), np.float64, _SCORES_SHARE)
+    _allocate_scores(arena, layout, shape, scores, sample_rows)
     Workset(layout, shape, _capacity(sample_rows), arena, 0)
+
+
+def _allocate_scores(
+    arena: Arena, layout: Layout, shape: Shape, scores: int, sample_rows: int
+) -> RowArray:
+    """Every row's score is touched once a pass, so the sample has the better claim to memory."""
+    claimed_bytes = 2 * sample_rows * (layout.row_bytes + shape.row_bytes())
+    return arena.allocate((scores,), np.float64, 1 - claimed_bytes / max(arena.free_bytes, 1))
 
 
 def _capacity(expected_rows: int) -> int:

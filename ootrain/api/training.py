@@ -60,14 +60,15 @@ def train_from(data: Inputs, output: Path, settings: Settings, runtime: Runtime)
             store = stores.enter_context(open_store(path))
             columns = narrowing(store, columns)
         else:
-            store = stores.enter_context(interim.training(data, columns, init and init.schema))
+            bins = init.schema if init else None
+            store = stores.enter_context(interim.training(data, columns, bins))
             columns = ColumnOptions(max_bin=columns.max_bin)
         if validation.valid:
             like = choose_schema(store.schema, columns)
             like = Schema(init.columns_in(like, store.path), like.roles) if init else like
             valid = stores.enter_context(interim.validation(validation.valid, like))
         result = train_model(store, valid, columns, learner, validation, runtime, output, init)
-    return Trained(**vars(result) | {"model": LoadedModel.of(result.model)})
+    return Trained(**vars(replace(result, model=LoadedModel.of(result.model))))
 
 
 def check_names(learner: LearnerOptions, validation: ValidationOptions) -> None:

@@ -105,14 +105,14 @@ def _check(model: Model, budget: Budget) -> None:
 
 def _feature(graph: _Graph, column: Column, name: str) -> str:
     if column.categorical:
-        return _codes(graph, column, name)
+        return _negated_codes(graph, column, name)
     values = graph.input(name, TensorProto.DOUBLE)
     for number in null_numbers(column):
         values = graph.apply("Where", graph.apply("Equal", values, number), np.nan, values)
     return values
 
 
-def _codes(graph: _Graph, column: Column, name: str) -> str:
+def _negated_codes(graph: _Graph, column: Column, name: str) -> str:
     """Blanks and unseen categories get 0. The blank is listed as a table may not be empty."""
     levels = typed_levels(column)
     keys: dict[str, Any]
@@ -122,7 +122,7 @@ def _codes(graph: _Graph, column: Column, name: str) -> str:
     else:
         graph.input(name, TensorProto.STRING)
         keys = {"keys_strings": ["", *column.levels]}
-    table = keys | {"values_int64s": np.arange(column.code_count), "default_int64": 0}
+    table = keys | {"values_int64s": -np.arange(column.code_count), "default_int64": 0}
     codes = graph.apply("LabelEncoder", name, domain=_ML, **table)
     return graph.apply("Cast", codes, to=TensorProto.DOUBLE)
 

@@ -3,7 +3,8 @@
 That operator compares in double precision but gives its sums in single. So each output has two
 targets: whole multiples of a unit, whose sum a float32 holds exactly, and what is left over.
 
-A set of categories is a chain of tests on the code: of single codes, and of runs of them.
+A set of categories is a chain of tests: of single codes, and of runs of them. Codes are negated,
+because onnxruntime 1.21 all but hangs on loading deep trees that test for small positive numbers.
 """
 
 import math
@@ -98,7 +99,7 @@ def _chain(split: RawSplit) -> Iterator[tuple[bytes, float, int]]:
     for _, run in groupby(enumerate(split.members.tolist()), lambda each: each[1] - each[0]):
         codes = [code for _, code in run]
         if len(codes) > 2:
-            yield b"BRANCH_LT", codes[0], split.failing
-            yield b"BRANCH_LEQ", codes[-1], split.passing
+            yield b"BRANCH_GT", -codes[0], split.failing
+            yield b"BRANCH_GTE", -codes[-1], split.passing
         else:
-            yield from ((b"BRANCH_EQ", code, split.passing) for code in codes)
+            yield from ((b"BRANCH_EQ", -code, split.passing) for code in codes)

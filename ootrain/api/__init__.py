@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ootrain.api.guards import check_output, refusing_to_stall, running
 from ootrain.api.rows import Rows, as_inputs
@@ -29,6 +29,7 @@ from ootrain.runtime import Runtime
 from ootrain.settings import Settings, as_paths
 
 if TYPE_CHECKING:
+    from ootrain.api import keywords
     from ootrain.api.training import Trained
     from ootrain.convert.converter import ConvertResult
     from ootrain.export import ExportResult
@@ -46,7 +47,11 @@ Data = PathLike | Sequence[PathLike]
 
 
 def convert(
-    inputs: Data | Rows, output: PathLike, *, runtime: Runtime | None = None, **options: Any
+    inputs: Data | Rows,
+    output: PathLike,
+    *,
+    runtime: Runtime | None = None,
+    **options: "Unpack[keywords.ConvertKeywords]",
 ) -> "ConvertResult":
     """Convert files, folders or globs of CSV and Parquet, or Arrow batches, into a store."""
     from ootrain.api.stores import schema_of
@@ -67,7 +72,11 @@ def convert(
 
 
 def train(
-    data: Data | Rows, output: PathLike, *, runtime: Runtime | None = None, **options: Any
+    data: Data | Rows,
+    output: PathLike,
+    *,
+    runtime: Runtime | None = None,
+    **options: "Unpack[keywords.TrainKeywords]",
 ) -> "Trained":
     """Train on a store, or on tables that are converted first, and write the model to `output`."""
     from ootrain.api.training import train_from
@@ -91,7 +100,7 @@ def predict(
     output: PathLike,
     *,
     runtime: Runtime | None = None,
-    **options: Any,
+    **options: "Unpack[keywords.PredictKeywords]",
 ) -> "PredictResult":
     """Score tables or a store into a .csv or .parquet file, or as CSV on standard output (-)."""
     from ootrain.predict.predictions import write_predictions
@@ -110,7 +119,11 @@ def predict(
 
 
 def evaluate(
-    model: "PathLike | Model", data: Data, *, runtime: Runtime | None = None, **options: Any
+    model: "PathLike | Model",
+    data: Data,
+    *,
+    runtime: Runtime | None = None,
+    **options: "Unpack[keywords.EvaluateKeywords]",
 ) -> "EvaluateResult":
     """Measure a model on labelled tables or a store."""
     from ootrain.predict.evaluation import evaluate_model
@@ -125,7 +138,9 @@ def evaluate(
         return evaluate_model(scoring, settings.group(EvaluateOptions).metric, scratch)
 
 
-def inspect(path: PathLike, *, runtime: Runtime | None = None, **options: Any) -> dict[str, Any]:
+def inspect(
+    path: PathLike, *, runtime: Runtime | None = None, **options: "Unpack[keywords.InspectKeywords]"
+) -> dict[str, Any]:
     """Describe a store or a model, as `ootrain inspect --json` does."""
     from ootrain.report.models import model_facts
     from ootrain.report.stores import store_facts
@@ -138,7 +153,9 @@ def inspect(path: PathLike, *, runtime: Runtime | None = None, **options: Any) -
         return store_facts(store.manifest, store.size_bytes())
 
 
-def verify(store: PathLike, *, runtime: Runtime | None = None, **options: Any) -> "VerifyResult":
+def verify(
+    store: PathLike, *, runtime: Runtime | None = None, **options: "Unpack[keywords.VerifyKeywords]"
+) -> "VerifyResult":
     """Check every checksum of a store. The error names each damaged file."""
     from ootrain.store.verify import verify_store
 
@@ -146,7 +163,9 @@ def verify(store: PathLike, *, runtime: Runtime | None = None, **options: Any) -
         return verify_store(Path(store), runtime)
 
 
-def plan(data: Data, *, runtime: Runtime | None = None, **options: Any) -> dict[str, Any]:
+def plan(
+    data: Data, *, runtime: Runtime | None = None, **options: "Unpack[keywords.PlanKeywords]"
+) -> dict[str, Any]:
     """Say how the columns will be read, and what converting and training will take."""
     from ootrain.api.planning import make_plan
 
@@ -155,7 +174,9 @@ def plan(data: Data, *, runtime: Runtime | None = None, **options: Any) -> dict[
         return make_plan(as_paths(data), settings, runtime)
 
 
-def cv(store: PathLike, *, runtime: Runtime | None = None, **options: Any) -> "CrossResult":
+def cv(
+    store: PathLike, *, runtime: Runtime | None = None, **options: "Unpack[keywords.CvKeywords]"
+) -> "CrossResult":
     """Train and validate on each fold of a store."""
     from ootrain.api.selecting import cross_validate_store
 
@@ -165,7 +186,11 @@ def cv(store: PathLike, *, runtime: Runtime | None = None, **options: Any) -> "C
 
 
 def tune(
-    store: PathLike, output: PathLike, *, runtime: Runtime | None = None, **options: Any
+    store: PathLike,
+    output: PathLike,
+    *,
+    runtime: Runtime | None = None,
+    **options: "Unpack[keywords.TuneKeywords]",
 ) -> "TuneResult":
     """Search for good learner options, and write them to the config file `output`."""
     from ootrain.api.selecting import tune_on_store
@@ -176,7 +201,11 @@ def tune(
 
 
 def export(
-    model: "PathLike | Model", output: PathLike, *, runtime: Runtime | None = None, **options: Any
+    model: "PathLike | Model",
+    output: PathLike,
+    *,
+    runtime: Runtime | None = None,
+    **options: "Unpack[keywords.ExportKeywords]",
 ) -> "ExportResult":
     """Write a model as LightGBM's text or as ONNX."""
     from ootrain.export import export_model
@@ -188,7 +217,11 @@ def export(
 
 
 def report(
-    model: "PathLike | Model", output: PathLike, *, runtime: Runtime | None = None, **options: Any
+    model: "PathLike | Model",
+    output: PathLike,
+    *,
+    runtime: Runtime | None = None,
+    **options: "Unpack[keywords.ReportKeywords]",
 ) -> "ReportResult":
     """Describe a model, and how it does on `data`, on one self-contained HTML page."""
     from ootrain.report.page import write_report

@@ -45,7 +45,7 @@ class Runtime:
     def ordered(
         self, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
     ) -> Iterator[Result]:
-        """Yield `function(item)` in order, with at most `ahead` results started and not yet used."""
+        """Yield `function(item)` in order, with at most `ahead` results started and not used."""
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:

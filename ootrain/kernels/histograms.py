@@ -129,6 +129,38 @@ def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int)
 
 
 @helper
+def _add_byte_columns(at: int, step: int, columns: int, table: int, entries: Array) -> None:
+    for i in range(len(entries)):
+        entry = entries[i]
+        for column in range(columns):
+            add64(table + 8 * BYTE_LANE_ENTRIES * column, load8(at + column * step + i), entry)
+
+
+@helper
+def _add_columns(panel: Record, first_row: int, entries: Array, packed: int) -> None:
+    """Add consecutive rows from the panel's copy by unit, a few units at a time.
+
+    Their sums then fit the first-level cache, and no address waits for a row's number.
+    """
+    at, step, table = panel["copy_address"], panel["copy_rows"], packed
+    for word in range(panel["words"]):
+        start, codes = packed + panel["word_starts"][word], at + 2 * first_row
+        for i in range(len(entries)):
+            add64(start, load16(codes + 2 * i), entries[i])
+        at += 2 * step
+    left = panel["bytes"]
+    while left:
+        taken = 8 if left >= 8 else 4 if left >= 4 else 1
+        if taken == 8:  # a constant count is unrolled
+            _add_byte_columns(at + first_row, step, 8, table, entries)
+        elif taken == 4:
+            _add_byte_columns(at + first_row, step, 4, table, entries)
+        else:
+            _add_byte_columns(at + first_row, step, 1, table, entries)
+        at, table, left = at + taken * step, table + 8 * BYTE_LANE_ENTRIES * taken, left - taken
+
+
+@helper
 def _add_sparse(panel: Record, base: int, rows: int, entries: Array, packed: Array) -> None:
     """Skip each lane's commonest code, and give it what the others leave of the total."""
     row_bytes, common = panel["row_bytes"], address_of(panel["common"])
@@ -267,6 +299,9 @@ def accumulate(
                     base = panel["address"] + first_row * panel["row_bytes"]
                     if panel["sparse"]:
                         _add_sparse(panel, base, address_of(rows), entries[:count], packed)
+                    elif node == 0 and panel["copy_address"] and not panel["sixes"]:
+                        start = first_row + rows[0]
+                        _add_columns(panel, start, entries[:count], address_of(packed))
                     else:
                         _add_dense(
                             panel, base, address_of(rows), entries[:count], address_of(packed)

@@ -5,7 +5,6 @@ Addresses are plain 64-bit integers. Nothing here is bounds-checked.
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -150,13 +149,17 @@ def bits_float(_context: Any, bits: Any) -> Any:
     return types.float64(types.int64), generate
 
 
-@helper
-def mix32(value: int) -> int:
-    """A hash of the low 32 bits, in arithmetic narrow enough to vectorise everywhere."""
-    bits = np.uint32(value)
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x85EBCA6B))
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35))
-    return np.uint32(bits ^ (bits >> np.uint32(16)))  # type: ignore[return-value]
+@intrinsic
+def mix32(_context: Any, value: Any) -> Any:
+    """A hash of the low 32 bits. Numba would widen this arithmetic, which vectorises badly."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = context.cast(builder, arguments[0], value, types.uint32)
+        for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35):
+            bits = builder.mul(builder.xor(bits, builder.lshr(bits, I32(shift))), I32(factor))
+        return builder.xor(bits, builder.lshr(bits, I32(16)))
+
+    return types.uint32(value), generate
 
 
 # The maths library's functions vary between machines and do not vectorise. These do neither.

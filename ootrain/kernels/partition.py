@@ -240,12 +240,15 @@ def _add_value(rows: Array, value: float, scores: Array) -> None:
 def add_leaf_values(
     leaves: Array, values: Array, order: Array, bounds: Array, scores: Array
 ) -> None:
-    """Add a tree that has just grown to the scores of one tile."""
+    """Add a tree that has just grown to the scores of one tile, and put its rows at the root."""
     for row in range(0, len(scores), 8):  # memory gives lines in order much faster
         prefetch(address_of(scores) + 8 * row)
     for number in range(len(leaves)):
         rows = order[bounds[leaves[number], 0] : bounds[leaves[number], 1]]
         _add_value(rows, values[number], scores)
+    for row in range(len(scores)):
+        order[row] = row
+    bounds[0, 0], bounds[0, 1] = 0, len(scores)
 
 
 @kernel

@@ -176,6 +176,7 @@ def _search_sets(
     penalties: Penalties,
     cost: float,
     row_hessian: float,
+    thinning: float,
     rules: Record,
     work: Array,
     best: Record,
@@ -183,16 +184,17 @@ def _search_sets(
 ) -> None:
     """Order the codes by their smoothed value, and try the sets at either end."""
     keys, codes, used = work[0], work[1], 0
-    enough = max((rules["cat_smooth"] - 0.5) * row_hessian, 1.0)
+    smoothing = rules["cat_smooth"] * thinning
+    enough = max((smoothing - 0.5) * row_hessian, 1.0)
     for code in range(len(gradients)):
         codes[used] = code
         used += hessians[code] >= enough
     for i in range(used):
-        smoothed = hessians[codes[i]] * totals[3] + rules["cat_smooth"]
+        smoothed = hessians[codes[i]] * totals[3] + smoothing
         bits = float_bits(gradients[codes[i]] / smoothed)
         keys[i] = bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
     ranked = work[2, : min(len(categories), (used + 1) // 2)]
-    group_hessian = (rules["min_data_per_group"] - 0.5) * row_hessian
+    group_hessian = (rules["min_data_per_group"] * thinning - 0.5) * row_hessian
     for flip in (0, -1):
         _rank_extremes(keys[:used], codes, flip, work[3], ranked)
         gradient = hessian = tried = size = 0
@@ -243,8 +245,10 @@ def _search_node(
     parent = _value(gradient, hessian, (l1, l2, -step, step, 0.0))
     lower, upper = max(node["lower"], -step), min(node["upper"], step)
     penalties, cost = (l1, l2, lower, upper, parent), l2 * parent**2 + 2 * l1 * abs(parent)
-    set_penalties = (l1, l2 + rules["cat_l2"], lower, upper, parent)
-    set_cost = cost + 2 * rules["cat_l2"] * parent**2
+    # The guards on categories are against noise, so in a sample they count its own rows.
+    thinning = node["represented"] / node["rows"]
+    set_penalties = (l1, l2 + rules["cat_l2"] * thinning, lower, upper, parent)
+    set_cost = cost + 2 * rules["cat_l2"] * thinning * parent**2
     # As in LightGBM, a side's rows are reckoned from its share of the hessian.
     row_hessian = totals[1] / node["represented"]
     needed = max(
@@ -273,7 +277,7 @@ def _search_node(
         elif codes > ONE_AGAINST_REST_CODES:
             _search_sets(
                 gradients, hessians, fields, field, totals, least, set_penalties, set_cost,
-                row_hessian, rules, work, best, categories,
+                row_hessian, thinning, rules, work, best, categories,
             )  # fmt: skip
         else:
             for code in range(codes - 1, -1, -1):

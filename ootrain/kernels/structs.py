@@ -17,6 +17,8 @@ def _record(**fields: Any) -> np.dtype[Any]:
 # `bytes` lanes of 8, then `sixes` groups of four 6-bit lanes. A sparse panel has byte lanes only.
 PANEL = _record(
     address=np.int64,
+    copy_address=np.int64,  # of its units as columns of `copy_rows` rows; 0 if there is no copy
+    copy_rows=np.int64,
     row_bytes=np.int64,
     words=np.int64,
     bytes=np.int64,

@@ -1,7 +1,7 @@
 """The model file: one strict-JSON document, with no time, path or machine detail in it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from ootrain.errors import OotrainError
 from ootrain.model.model import Model
 from ootrain.model.tree import Tree, check_trees
 from ootrain.objectives import OBJECTIVES
-from ootrain.schema import Schema
+from ootrain.schema import Column, Schema
 
 FORMAT_VERSION = 1
 _REMEDY = "Restore the model from a copy, or train it again."
@@ -42,7 +42,11 @@ def model_pieces(model: Model, **extra: Any) -> Iterator[str]:
         "roles": {role: column.to_json() for role, column in sorted(model.schema.roles.items())},
     }
     yield _compact(extra | head).removesuffix("}")
-    for name, parts in (("features", model.schema.features), ("trees", model.trees)):
+    lists: dict[str, Sequence[Column | Tree]] = {
+        "features": model.schema.features,
+        "trees": model.trees,
+    }
+    for name, parts in lists.items():
         yield f',\n"{name}":['
         for number, part in enumerate(parts):
             yield ("," if number else "") + "\n" + _compact(part.to_json())
@@ -58,7 +62,7 @@ def as_tree(data: dict[str, Any]) -> Any:
 
 def model_from_json(content: dict[str, Any], path: Path, remedy: str) -> Model:
     try:
-        fields = {
+        fields: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in content["objective"].items()
         }

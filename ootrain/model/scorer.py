@@ -125,7 +125,8 @@ class _SmallTrees:
         members = np.concatenate([tree.categories for tree in trees])
         ends = np.cumsum(splits["category_count"], dtype=np.int64).tolist()
 
-        lookups, tables, table_bytes = [], [np.empty(0, np.uint8)], 0
+        lookups: list[tuple[int, int, int]] = []
+        tables, table_bytes = [np.empty(0, np.uint8)], 0
         wide = columns[splits["feature"], 1] == 2
         for feature in sorted(set(splits["feature"][wide].tolist())):
             numbers = np.flatnonzero(splits["feature"] == feature).tolist()

@@ -12,7 +12,7 @@ import numpy as np
 
 from ootrain.errors import OotrainError
 from ootrain.kernels.partition import add_leaf_values
-from ootrain.kernels.quantize import quantize, quantize_finely, weigh
+from ootrain.kernels.quantize import quantize, quantize_finely
 from ootrain.kernels.structs import TILE_ROWS
 from ootrain.objectives.base import Objective
 from ootrain.runtime import Runtime
@@ -24,7 +24,7 @@ WORKER_BYTES = 2 * 8 * TILE_ROWS
 _EXACT_ROWS = 10_000
 # The ratio of the largest magnitude to the mean that one limb, and two, can serve.
 _SPREADS = (2**11, 2**16)
-_ROW_INDICES = np.arange(TILE_ROWS, dtype=np.uint16)
+_NO_LEAVES = np.empty(0, np.int64), np.empty(0)
 
 # Fills in some rows' unweighted gradients and hessians, and yields the output, for each in turn.
 Derivatives = Callable[[Workset, slice, np.ndarray, np.ndarray], Iterator[int]]
@@ -39,6 +39,9 @@ class Precision:
     limbs: int
     gradient_scale: float
     hessian_scale: float
+
+
+_UNKNOWN = Precision(1, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class GradientStep:
         self._objective, self._seed, self._least_limbs = objective, seed, least_limbs
         self._runtime = runtime
         self._buffers = np.empty((workers, 2, TILE_ROWS))
-        self._precisions: list[Precision | None] = [None] * objective.outputs
+        self._precisions: list[Precision] = [_UNKNOWN] * objective.outputs
         # Forests and ranking put in their own, as theirs depend on more than a row's scores.
         self.derivatives: Derivatives = self._own_derivatives
 
@@ -82,7 +85,7 @@ class GradientStep:
             magnitudes, totals = self._quantize(workset, iteration, pending)
             tried, pending = self._precisions, None
             chosen = [self._precision(magnitudes[output], workset.rows) for output in outputs]
-            self._precisions = list(chosen)
+            self._precisions = chosen
             if tried == chosen:
                 break
         return [
@@ -117,29 +120,24 @@ class GradientStep:
     def _quantize(
         self, workset: Workset, iteration: int, pending: Grown | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        magnitudes = np.zeros((len(self._precisions), workset.tiles, 2, 2))
-        totals = np.zeros((len(self._precisions), workset.tiles, 2), np.int64)
-        limbs = workset.limbs(max(p.limbs if p else 1 for p in self._precisions))
-        seeds = [derived_seed(self._seed, "rounding", iteration, n) for n in range(len(totals))]
+        tried = self._precisions
+        magnitudes = np.zeros((len(tried), workset.tiles, 2, 2))
+        totals = np.zeros((len(tried), workset.tiles, 2), np.int64)
+        limbs = workset.limbs(max(precision.limbs for precision in tried))
+        scales = np.array([(each.gradient_scale, each.hessian_scale) for each in tried])
+        seeds = [derived_seed(self._seed, "rounding", iteration, n) for n in range(len(tried))]
 
         def of_tile(worker: int, tile: int) -> None:
             _add_tree(workset, tile, pending)
             rows = workset.rows_of(tile)
             gradients, hessians = self._buffers[worker, :, : rows.stop - rows.start]
-            weights = workset.weights_of(rows)
             for output in self.derivatives(workset, rows, gradients, hessians):
-                precision = self._precisions[output]
-                magnitudes[output, tile] = weigh(gradients, weights), weigh(hessians, weights)
-                if precision is None:
-                    continue
-                scales = precision.gradient_scale, precision.hessian_scale
-                values = gradients, hessians, scales, seeds[output] + rows.start
-                for number, limb in enumerate(limbs[: precision.limbs]):
-                    target = limb.array[output, rows]
-                    if precision.limbs == 1:
-                        totals[output, tile] = quantize(*values, target)
-                    else:
-                        totals[output, tile] = quantize_finely(*values, number, target)
+                rounding, sums = (scales[output], seeds[output] + rows.start), totals[output, tile]
+                targets = [limb.array[output, rows] for limb in limbs[: tried[output].limbs]]
+                values = gradients, hessians, workset.weights_of(rows)
+                quantize(*values, *rounding, targets[0], magnitudes[output, tile], sums)
+                for number, target in enumerate(targets if len(targets) > 1 else ()):
+                    quantize_finely(gradients, hessians, *rounding, number, target, sums)
 
         self._sweep(workset, of_tile)
         return magnitudes, totals
@@ -175,16 +173,13 @@ class GradientStep:
 
 
 def _scale(largest: float, limit: float, total: float) -> float:
-    """The greatest power of two that keeps each row within `limit`, and their sum within 63 bits."""
+    """The greatest power of two that keeps a row within `limit`, and the sum within 63 bits."""
     most = min(limit / max(largest, 1e-140), 2.0**61 / max(total, 1e-140))
     return math.ldexp(0.5, math.frexp(most)[1])
 
 
 def _add_tree(workset: Workset, tile: int, grown: Grown | None) -> None:
     """Add a tree, if there is one, and gather the tile's rows at the root again."""
-    rows = workset.rows_of(tile)
-    order, bounds = workset.order.array[tile], workset.bounds.array[tile]
-    if grown:
-        scores = workset.scores.array[grown.output, rows]
-        add_leaf_values(grown.leaves, grown.values, order, bounds, scores)
-    order[:], bounds[0] = _ROW_INDICES, (0, rows.stop - rows.start)
+    leaves = (grown.leaves, grown.values) if grown else _NO_LEAVES
+    scores = workset.scores.array[grown.output if grown else 0, workset.rows_of(tile)]
+    add_leaf_values(*leaves, workset.order.array[tile], workset.bounds.array[tile], scores)

@@ -22,8 +22,8 @@ from ootrain.train.seeds import derived_seed
 from ootrain.train.spill import Arena, Rehearsal, RowArray, check_disk
 from ootrain.train.workset import Shape, Workset
 
-# Rows drawn from at a time, so that their gradients stay in the second-level cache.
-_BLOCK_ROWS = 2**14
+# Rows drawn from at a time. Fewer would fit the cache better, but pass the GIL around more.
+_BLOCK_ROWS = 2**16
 # A sample this many times too small is drawn again before it is used.
 _REDRAW_RATIO = 2
 _CAPACITY_MARGIN = 1.1

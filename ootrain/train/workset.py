@@ -64,16 +64,17 @@ class Workset:
         self._place_columns()
 
     def _place_columns(self) -> None:
-        """Splitting reads one feature of many rows, so with room to spare it gets a copy by unit."""
+        """With room to spare, keep a copy by unit, for splitting rows and summing the root."""
         fields, row_bytes = self.layout.fields, self.layout.row_bytes
         panels = self.panels[fields["panel"]]
         self.columns = np.column_stack([panels["address"] + fields["byte"], panels["row_bytes"]])
         self._copies = np.zeros(len(fields), np.int64)
-        size_bytes = row_bytes * self.capacity
-        if row_bytes <= _LONGEST_COPIED_BYTES and size_bytes < self._arena.free_bytes - 4096:
+        rows = self.capacity // 4096 * 4096 + 4096 + 320  # which keeps columns in other cache sets
+        if row_bytes <= _LONGEST_COPIED_BYTES and row_bytes * rows < self._arena.free_bytes - 4096:
             starts = np.cumsum(self.panels["row_bytes"]) - self.panels["row_bytes"]
-            units = (starts[fields["panel"]] + fields["unit_byte"]) * self.capacity
-            units += self._arena.allocate((size_bytes,), np.uint8).address
+            address = self._arena.allocate((row_bytes * rows,), np.uint8).address
+            self.panels["copy_address"], self.panels["copy_rows"] = address + starts * rows, rows
+            units = self.panels["copy_address"][fields["panel"]] + fields["unit_byte"] * rows
             self.columns[:, 0] = units + fields["byte"] - fields["unit_byte"]
             self.columns[:, 1] = fields["unit_bytes"]
             self._copies = np.where(units == np.append(units[1:], 0), 0, units)

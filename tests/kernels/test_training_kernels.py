@@ -1,0 +1,227 @@
+"""Each training kernel against a slow, obvious version."""
+
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from ootrain.budget import Budget
+from ootrain.kernels import draws, histograms, losses, packing, partition, quantize
+from ootrain.kernels.structs import EXPANSION, NODE, SPLIT, TASK, TILE_ROWS
+from ootrain.schema import Schema
+from ootrain.slab import Slab
+from ootrain.train.coarsen import choose_coding
+from ootrain.train.layout import Layout
+from ootrain.train.spill import Arena
+from ootrain.train.workset import Shape, Workset
+from tests.train.binned import category, number
+
+ROWS = TILE_ROWS + 4321
+SHAPES = {
+    "bytes": [255] * 63,
+    "sixes": [63] * 127,
+    "mixed": [255] * 13 + [40] * 6 + [15, 15, 7, 3, 1, 1, 500, 700, 5000],
+    "words": [255] * 13 + [300, 300, 4000],
+    "sparse": [255] * 3 + [-200] * 70,
+}
+
+
+def packed(tmp_path, shape, rng):
+    """A workset at the root, and its features' codes. A negative size stands for a sparse one."""
+    features = [number(f"f{i}", abs(bins)) for i, bins in enumerate(shape)]
+    slab = Slab(Schema(tuple(features), {}), ROWS + 100)
+    for column, bins in zip(slab.codes, shape, strict=True):
+        column[:] = rng.integers(0, abs(bins) + 1, len(column))
+        column[rng.random(len(column)) < 0.93 * (bins < 0)] = 7
+    chosen = np.sort(rng.choice(ROWS + 100, ROWS, replace=False))
+    codes = [column[chosen] for column in slab.codes]
+    counted = zip(features, map(np.bincount, codes), strict=True)
+    layout = Layout([choose_coding(feature, counts, None) for feature, counts in counted])
+    workset = Workset(layout, Shape(1, 3, False, False), ROWS, Arena(Budget(2**31), tmp_path), 0)
+    workset.write_codes(0, slab, chosen[:1000])
+    workset.write_codes(1000, slab, chosen[1000:])
+    workset.rows, workset.panels["active"] = ROWS, 1
+    for tile in range(2):
+        arrays = workset.order.array[tile], workset.bounds.array[tile]
+        scores = workset.scores.array[0, workset.rows_of(tile)]
+        partition.add_leaf_values(np.empty(0, np.int64), np.empty(0), *arrays, scores)
+    return workset, codes
+
+
+def split_root(workset, field, members, limbs):
+    wave, nodes, splits = np.zeros(1, EXPANSION), np.zeros(3, NODE), np.zeros(3, SPLIT)
+    nodes["left"], splits["field"], splits["category_count"] = 1, field, len(members)
+    splits["missing_left"] = 0 in members
+    sets, counts, fields = np.zeros(4096, np.uint32), np.zeros((1, 2), int), workset.layout.fields
+    partition.write_sets(wave, splits, np.array([members], np.uint16), fields, sets)
+    partition.partition(
+        np.zeros(1, int), wave, nodes, splits, sets, fields, workset.columns, 0,
+        len(workset.panels), 0, workset.order.array, workset.bounds.array,
+        workset.multiplicities.array, limbs, np.empty(partition.SPARE_BYTES, np.uint8), counts,
+    )  # fmt: skip
+    return counts[0, 0]
+
+
+def rows_of(workset, node):
+    spans = zip(workset.order.array, workset.bounds.array[:, node], strict=True)
+    return [order[start:end].astype(int) for order, (start, end) in spans]
+
+
+def histogram_of(workset, node, limbs):
+    layout, tasks = workset.layout, np.zeros(1, TASK)
+    tasks["node"], tasks["parts"], tasks["groups"] = node, 1, 1
+    result = np.full((1, 2, layout.bins), -1)
+    histograms.accumulate(
+        np.zeros(1, int), tasks, workset.panels, layout.fields, 0, workset.order.array,
+        workset.bounds.array, limbs, np.array([limbs.ctypes.data]), result,
+        np.zeros(TILE_ROWS, np.uint32), np.zeros(TILE_ROWS, int),
+        np.zeros(layout.panels["entries"].max(), int),
+    )  # fmt: skip
+    return result[0]
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_packing_partition_and_histograms(tmp_path, name):
+    rng = np.random.default_rng(6)
+    workset, codes = packed(tmp_path, SHAPES[name], rng)
+    gradients, hessians = rng.integers(-32000, 32001, ROWS), rng.integers(0, 65001, ROWS)
+    gradients[:40_000], hessians[:40_000] = -32_001, 65_001
+    limbs = np.append((gradients << 16) | hessians, [0] * 16).astype(np.uint32)
+    fields = workset.layout.fields
+
+    def check(node, rows):
+        found = histogram_of(workset, node, limbs)
+        for field in fields:
+            column, bins = (
+                codes[field["feature"]][rows],
+                field["first_bin"] + np.arange(field["codes"]),
+            )
+            expected = [np.bincount(column, v[rows], len(bins)) for v in (gradients, hessians)]
+            np.testing.assert_array_equal(found[:, bins], expected)
+
+    check(0, np.arange(ROWS))
+    field = fields["codes"].argmax() if name == "words" else len(fields) - 2
+    members = list(range(0, fields[field]["codes"], 3))
+    left = np.isin(codes[fields[field]["feature"]], members)
+    assert split_root(workset, field, members, limbs) == left.sum()
+    for node, mask in (1, left), (2, ~left):
+        first, second = rows_of(workset, node)
+        np.testing.assert_array_equal(np.append(first, second + TILE_ROWS), np.flatnonzero(mask))
+        check(node, mask)
+
+    scores = np.ones(TILE_ROWS)
+    arrays = workset.order.array[0], workset.bounds.array[0]
+    partition.add_leaf_values(np.array([2, 1]), np.array([5.0, 7.0]), *arrays, scores)
+    np.testing.assert_array_equal(scores, np.where(left[:TILE_ROWS], 8, 6))
+
+
+def test_compacting_moves_the_chosen_rows_to_the_front():
+    rng = np.random.default_rng(7)
+    slab = Slab(Schema((number("a", 255), category("b", 9000)), {}), 1000)
+    for column, feature in zip(slab.codes, slab.schema.features, strict=True):
+        column[:] = rng.integers(0, feature.code_count, 1000)
+    chosen = np.flatnonzero(rng.random(1000) < 0.4)
+    expected = [column[chosen] for column in slab.codes]
+    packing.compact_rows(slab.buffer, slab.offsets, slab.code_bytes, chosen)
+    np.testing.assert_array_equal([column[: len(chosen)] for column in slab.codes], expected)
+
+
+def digits(limbs):
+    return (limbs >> 16).astype(np.int16).astype(int), (limbs & 0xFFFF).astype(int)
+
+
+def test_one_limb_rounds_to_a_neighbour_without_bias():
+    rng = np.random.default_rng(8)
+    values, weights = rng.uniform(-1, 1, 50_000), rng.uniform(0, 2, 50_000)
+    exact = values * weights * 1000, np.full(50_000, 0.3) * weights * 2
+    limbs, magnitudes, totals = np.empty(50_000, np.uint32), np.zeros((2, 2)), np.zeros(2, int)
+    arrays = values, np.full(50_000, 0.3), weights
+    quantize.quantize(*arrays, np.array([1000.0, 2.0]), 9, limbs, magnitudes, totals)
+    for whole, wanted, total in zip(digits(limbs), exact, totals, strict=True):
+        assert np.abs(whole - wanted).max() < 1
+        assert abs((whole - wanted).mean()) < 0.006
+        assert whole.sum() == total
+    np.testing.assert_allclose(magnitudes[0], [abs(values).max(), abs(values).sum()], rtol=1e-7)
+
+
+def test_three_limbs_add_up_to_the_value():
+    gradients, hessians = np.random.default_rng(9).uniform(-1, 1, (2, 1000))
+    values, totals, sums = (gradients, abs(hessians)), np.zeros(2, int), np.zeros((2, 1000), int)
+    for limb in range(3):
+        limbs = np.empty(1000, np.uint32)
+        quantize.quantize_finely(*values, np.array([2.0**46, 2.0**47]), 1, limb, limbs, totals)
+        sums += np.array(digits(limbs)) << (16 * limb)
+    assert np.abs(sums - np.array(values) * [[2**46], [2**47]]).max() <= 1
+    np.testing.assert_array_equal(sums.sum(axis=1), totals)
+
+
+def test_logistic_kernels_agree_with_the_maths_library():
+    scores = np.append(np.linspace(-40, 40, 1001), [-690, 690])
+    labels = np.resize([0.0, 1.0], len(scores))
+    gradients, hessians, found = np.empty((3, len(scores)))
+    losses.logistic_gradients(scores, labels, gradients, hessians)
+    losses.logistic_losses(scores, labels, found)
+    positive, negative = 1 / (1 + np.exp(-scores)), 1 / (1 + np.exp(scores))
+    np.testing.assert_allclose(gradients, np.where(labels, -negative, positive), rtol=1e-10)
+    np.testing.assert_allclose(hessians, positive * negative, rtol=1e-10)
+    np.testing.assert_allclose(
+        found, np.logaddexp(0, np.where(labels, -scores, scores)), rtol=1e-10
+    )
+
+
+def test_logarithms_agree_with_the_maths_library():
+    values, sums = np.geomspace(1e-300, 1e300, 999), np.ones(999)
+    losses.add_logarithms(values, sums)
+    np.testing.assert_allclose(sums, [1 + math.log(value) for value in values], atol=1e-10)
+
+
+def test_rows_are_drawn_with_the_chances_returned():
+    gradients, hessians = np.resize([0, 0.3, 3, 0.3], 60_000), np.resize([0, 0.08, 0, 1], 60_000)
+    squares, weights = np.zeros(60_000), np.resize([1.0, 1, 1, 0], 60_000)
+    draws.add_importance(gradients, hessians, 2.0, squares)
+    chosen = np.empty(60_000, int)
+    chosen = chosen[: draws.draw_rows(squares, weights, 2.0, 0.05, 11, chosen)]
+    np.testing.assert_allclose(squares[:4], [0.05, 0.25, 1, 0])
+    np.testing.assert_allclose(
+        np.bincount(chosen % 4, minlength=4) / 15_000, squares[:4], atol=0.01
+    )
+
+
+def test_hashes_are_even_and_use_all_64_bits():
+    low, high, keys = np.empty(50_000), np.empty(50_000), np.arange(50_000, dtype=np.uint64)
+    draws.hash_fractions(keys, 1, low)
+    draws.hash_fractions(keys + np.uint64(2**32), 1, high)
+    assert np.abs(np.sort(low) - np.linspace(0, 1, 50_000)).max() < 0.01
+    assert abs(np.corrcoef(low, high)[0, 1]) < 0.02
+
+
+ARM_CHECK = """
+import sys, numpy as np, llvmlite.binding as llvm
+from pathlib import Path
+from ootrain.kernels import cache
+cache.KernelCache.load_overload = cache.KernelCache.save_overload = lambda *arguments: None
+from tests.kernels import test_training_kernels as tests
+tests.test_packing_partition_and_histograms(Path(sys.argv[1]), "mixed")
+llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine()
+for kernel in tests.histograms.accumulate, tests.partition.partition:
+    text = kernel.inspect_llvm(kernel.signatures[0])
+    assert "llvm.x86" not in text and " asm " not in text
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    assert machine.emit_object(module)
+"""
+
+
+def test_the_kernels_with_x86_paths_compile_for_arm(tmp_path, monkeypatch):
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    try:
+        llvm.Target.from_triple("aarch64-linux-gnu")
+    except RuntimeError:
+        pytest.skip("this build of LLVM has no Arm back end")
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    subprocess.run([sys.executable, "-c", ARM_CHECK, tmp_path], check=True)

@@ -1,7 +1,7 @@
 """LambdaRank's gradients and NDCG, a query at a time.
 
 A label is a whole grade below `GRADES`, and its gain is 2 to that power, less 1. `starts` marks
-the first row of each query. `work` has `WORK_ROWS` rows, each longer than the longest query.
+the first row of each query. `work` has `WORK_ROWS` rows, each as long as the longest query can be.
 """
 
 import numpy as np
@@ -12,10 +12,15 @@ from ootrain.kernels.jit import helper, kernel
 Array = np.ndarray
 
 GRADES = 32
-WORK_ROWS = 7
-_SCORES, _GAINS, _ODDS, _GRADIENTS, _HESSIANS, _PULLS, _CURVES = range(WORK_ROWS)
+WORK_ROWS = 6
+_SCORES, _GAINS, _ODDS, _GRADIENTS, _HESSIANS, _TOP = range(WORK_ROWS)
 # Only pairs with a row ranked this high count: LightGBM's lambdarank_truncation_level.
 _TRUNCATION = 30
+# Those rows lie in the lanes of `work[_TOP]`, as loops of a fixed length leave no remainder.
+_LANES = 32
+_SCORE, _GAIN, _ODD, _DISCOUNT, _GRADIENT, _HESSIAN, _PULLED, _PULL, _CURVE = range(
+    0, 9 * _LANES, _LANES
+)
 _GAPS = (1750, 701, 301, 132, 57, 23, 10, 4, 1)
 
 
@@ -67,35 +72,47 @@ def _ideal_gain(rows: Array, labels: Array, discounts: Array, top: int, counts: 
 
 
 @helper
-def _total(values: Array, count: int) -> float:
-    """Four running sums, so that an addition need not wait for the one before."""
-    values[count] = values[count + 1] = values[count + 2] = 0.0
-    first = second = third = fourth = 0.0
-    for place in range(0, count, 4):
-        first, second = first + values[place], second + values[place + 1]
-        third, fourth = third + values[place + 2], fourth + values[place + 3]
-    return (first + second) + (third + fourth)
+def _total(top: Array, first: int) -> float:
+    """The sum of a row of lanes, in an order that lets the additions overlap."""
+    total = 0.0
+    for lane in range(first, first + _LANES, 8):
+        low = (top[lane] + top[lane + 4]) + (top[lane + 2] + top[lane + 6])
+        total += low + ((top[lane + 1] + top[lane + 5]) + (top[lane + 3] + top[lane + 7]))
+    return total
 
 
 @helper
-def _add_pairs(upper: int, size: int, discounts: Array, spread: float, work: Array) -> None:
-    """Add the pairs of one row with each row ranked below it."""
-    score, gain, odds = work[_SCORES, upper], work[_GAINS, upper], work[_ODDS, upper]
-    below, count, discount = upper + 1, size - upper - 1, discounts[upper]
-    scores, gains, all_odds = work[_SCORES][below:], work[_GAINS][below:], work[_ODDS][below:]
-    gradients, hessians = work[_GRADIENTS][below:], work[_HESSIANS][below:]
-    pulls, curves, lower_discounts = work[_PULLS], work[_CURVES], discounts[below:]
-    for lower in range(count):
-        gap, both = gain - gains[lower], odds + all_odds[lower]
-        wrong = (all_odds[lower] if gap > 0 else odds) / both
-        change = gap * (discount - lower_discounts[lower]) / (spread + (score - scores[lower]))
-        pulls[lower] = change * wrong
-        curves[lower] = abs(change * wrong) * (1 - wrong)
-    for lower in range(count):
-        gradients[lower] += pulls[lower]
-        hessians[lower] += curves[lower]
-    work[_GRADIENTS, upper] -= _total(pulls, count)
-    work[_HESSIANS, upper] += _total(curves, count)
+def _fill_lanes(size: int, discounts: Array, work: Array) -> None:
+    """A lane with no row has no discount, and so no effect."""
+    top = work[_TOP]
+    for lane in range(_LANES):
+        place = min(lane, size - 1)
+        top[_SCORE + lane], top[_GAIN + lane] = work[_SCORES, place], work[_GAINS, place]
+        top[_ODD + lane] = work[_ODDS, place]
+        top[_DISCOUNT + lane] = discounts[lane] if lane < min(size, _TRUNCATION) else 0.0
+        top[_GRADIENT + lane] = top[_HESSIAN + lane] = top[_PULLED + lane] = 0.0
+
+
+@helper
+def _add_pairs(lower: int, discount: float, spread: float, work: Array) -> None:
+    """Add the pairs of one row with each of the top rows that is ranked above it."""
+    score, gain, odds, top = (
+        work[_SCORES, lower],
+        work[_GAINS, lower],
+        work[_ODDS, lower],
+        work[_TOP],
+    )
+    for lane in range(_LANES):
+        gap, distance = top[_GAIN + lane] - gain, spread + abs(top[_SCORE + lane] - score)
+        share = 1 / ((top[_ODD + lane] + odds) * distance)
+        wrong = (odds if gap > 0 else top[_ODD + lane]) * share
+        pull = gap * max(top[_DISCOUNT + lane] - discount, 0.0) * wrong
+        curve = abs(pull) * max(1 - wrong * distance, 0.0)
+        top[_PULL + lane], top[_CURVE + lane] = pull, curve
+        top[_GRADIENT + lane] -= pull
+        top[_HESSIAN + lane] += curve
+        top[_PULLED + lane] += abs(pull)
+    work[_GRADIENTS, lower], work[_HESSIANS, lower] = _total(top, _PULL), _total(top, _CURVE)
 
 
 @kernel
@@ -115,18 +132,19 @@ def lambda_gradients(
     while first < len(order):
         end = _query_end(starts, first)
         rows, size, first = order[first:end], end - first, end
-        ideal = _ideal_gain(rows, labels, discounts, _TRUNCATION, work[_PULLS])
+        ideal = _ideal_gain(rows, labels, discounts, _TRUNCATION, work[_TOP])
         _rank(rows, scores, labels, work)
-        best, pulled = work[_SCORES, 0], 0.0
+        best, top = work[_SCORES, 0], work[_TOP]
         for place in range(size):
             work[_ODDS, place] = exp(work[_SCORES, place] - best)
-            work[_GRADIENTS, place] = work[_HESSIANS, place] = 0.0
         spread = 1.0 if best == work[_SCORES, size - 1] else 0.01
-        for upper in range(min(size - 1, _TRUNCATION) if ideal else 0):
-            _add_pairs(upper, size, discounts, spread, work)
-            for lower in range(size - upper - 1):
-                work[_PULLS, lower] = abs(work[_PULLS, lower])
-            pulled += 2 * _total(work[_PULLS], size - upper - 1)
+        _fill_lanes(size, discounts, work)
+        for lower in range(size):
+            _add_pairs(lower, discounts[lower], spread, work)
+        for lane in range(min(size, _LANES)):
+            work[_GRADIENTS, lane] += top[_GRADIENT + lane]
+            work[_HESSIANS, lane] += top[_HESSIAN + lane]
+        pulled = 2 * _total(top, _PULLED)
         # Queries with many wrong pairs are damped, as by LightGBM's lambdarank_norm.
         scale = log(1 + pulled / ideal) / log(2.0) / pulled if pulled else 0.0
         for place in range(size):
@@ -151,7 +169,7 @@ def sum_ndcg(
     while first < len(order):
         end = _query_end(starts, first)
         rows, size, first = order[first:end], end - first, end
-        ideal = _ideal_gain(rows, labels, discounts, top, work[_PULLS])
+        ideal = _ideal_gain(rows, labels, discounts, top, work[_TOP])
         _rank(rows, scores, labels, work)
         weight = found = gains = shared = tied = 0.0
         for place in range(size):

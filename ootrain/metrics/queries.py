@@ -20,7 +20,7 @@ def discounts() -> np.ndarray:
 
 
 def work_space() -> np.ndarray:
-    return np.empty((WORK_ROWS, MOST_QUERY_ROWS + 8))
+    return np.empty((WORK_ROWS, MOST_QUERY_ROWS))
 
 
 def check_bucket(rows: int) -> None:

@@ -15,12 +15,15 @@ from ootrain.selection.space import Choice, Space
 from ootrain.train.seeds import derived_seed
 
 _RANDOM_TRIALS = 6
+# Boosting usually wins, so a short search is spent on it. Then each other learner has a turn.
+_FIRST_LEARNER_TRIALS = 6
 
 
 class Proposer:
     """Each learner's options have their own names in the study, as their best values differ."""
 
     def __init__(self, space: Space, earlier_trials: int) -> None:
+        self._learners = space.learners
         self._distributions: dict[str, BaseDistribution] = {
             "learner": CategoricalDistribution(space.learners)
         }
@@ -35,7 +38,12 @@ class Proposer:
         self._study = optuna.create_study(sampler=sampler)
         optuna.logging.set_verbosity(verbosity)
 
-    def propose(self) -> Choice:
+    def propose(self, earlier_trials: int) -> Choice:
+        turn = max(earlier_trials + 1 - _FIRST_LEARNER_TRIALS, 0)
+        if not earlier_trials:  # more iterations alone are the likeliest gain
+            return {"learner": self._learners[0]}
+        if turn < len(self._learners):
+            self._study.enqueue_trial({"learner": self._learners[turn]})
         trial = self._study.ask({"learner": self._distributions["learner"]})
         learner = trial.params["learner"]
         choice = {"learner": learner}

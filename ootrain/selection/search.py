@@ -19,7 +19,7 @@ from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.selection.ladder import Ladder, rung_shares
 from ootrain.selection.record import Run, load_search, save_search
-from ootrain.selection.space import Choice, Space, quietly
+from ootrain.selection.space import Choice, Space, iterations_for_all_rows, quietly
 from ootrain.selection.subsets import write_subset
 from ootrain.store.commit import remove_tree
 from ootrain.store.reader import Store
@@ -34,7 +34,7 @@ from ootrain.train.trainer import TrainResult, fit
 _DEFAULT_TRIALS = 40
 _MOST_VALIDATION_ROWS = 500_000
 # From this share of the time on, the leaders climb without waiting for rivals.
-_HURRY_SHARE = 0.5
+_HURRY_SHARE = 0.3
 _OPTUNA_BYTES = 30_000_000
 
 
@@ -101,10 +101,7 @@ class Search:
             elif earned:
                 self._try(earned.trial, earned.choice, rung)
             elif ladder.trials < trials:
-                # More iterations alone are the likeliest gain, so that comes first.
-                choice = (
-                    proposer.propose() if ladder.trials else {"learner": self._space.learners[0]}
-                )
+                choice = proposer.propose(ladder.trials)
                 proposer.learn(choice, self._try(ladder.trials + 1, choice, rung))
             else:
                 return
@@ -187,8 +184,9 @@ class Search:
         winner, options = ladder.winner(), space.columns | space.fixed
         if winner and winner.trial:
             options |= winner.choice
-            if winner.choice["learner"] == "gbdt":
-                options["num_iterations"] = winner.iterations
+            if winner.choice["learner"] == "gbdt" and "num_iterations" not in space.fixed:
+                share = rung_shares(self._rows)[winner.rung]
+                options["num_iterations"] = iterations_for_all_rows(winner.iterations, share)
         save_search(self._output, self._key, options, ladder.runs)
         compared = winner, winner and ladder.run_of(0, winner.rung)
         best, defaults = (

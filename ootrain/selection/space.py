@@ -34,7 +34,14 @@ _RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "linear": {"lambda_l2": (0.1, 1000.0)},
 }
 # Boosting trials stop early, and so find their own number of iterations.
-MOST_ITERATIONS, _PATIENCE = 500, 20
+_MOST_ITERATIONS, _PATIENCE = 500, 20
+# The best number of iterations grows as about this power of the rows.
+_ITERATION_GROWTH = 0.4
+
+
+def iterations_for_all_rows(iterations: int, share: float) -> int:
+    """From the best number on a share of them. As it stood, that would stop far too soon."""
+    return min(round(iterations / share**_ITERATION_GROWTH), 2 * _MOST_ITERATIONS)
 
 
 @contextmanager
@@ -87,6 +94,6 @@ class Space:
         options, validation = self.fixed | choice, self._validation
         options = LEARNER_DEFAULTS.get(options.get("learner", ""), {}) | options
         if choice.get("learner") == "gbdt" and "num_iterations" not in self.fixed:
-            options["num_iterations"] = MOST_ITERATIONS
+            options["num_iterations"] = _MOST_ITERATIONS
             validation = replace(validation, early_stopping_rounds=self.patience)
         return Request.of(*self._data, LearnerOptions(**options), validation, None, self._runtime)

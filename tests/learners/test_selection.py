@@ -1,5 +1,6 @@
 """`cv` and `tune`, through the command line."""
 
+import json
 import tomllib
 
 import numpy as np
@@ -143,12 +144,20 @@ def test_tune_survives_failed_trials(store, tmp_path, monkeypatch, capfd):
         return fit(request, *more)
 
     monkeypatch.setattr(search, "fit", fails_unless_boosting)
-    result = ootrain.tune(
-        store, tmp_path / "b.toml", trials=6, metric="auc", early_stopping_rounds=2
-    )
-    assert 0 < result.failed_trials < result.trials == 6
+    options = {"trials": 9, "metric": "auc", "early_stopping_rounds": 2}
+    result = ootrain.tune(store, tmp_path / "b.toml", **options)
+    assert result.trials == 9 and result.failed_trials in (2, 3)
     assert result.best >= result.defaults > 0.5
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_winner_on_a_sample_gets_more_iterations_for_all_rows(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(ladder, "_FEWEST_ROWS", 300)
+    monkeypatch.setattr(ladder.Ladder, "promotion", lambda *arguments: None)
+    result = ootrain.tune(store, tmp_path / "b.toml", trials=1, early_stopping_rounds=3)
+    history = json.loads((tmp_path / "b.toml").read_text().rpartition("# ")[2])["content"]
+    assert result.rows < 500
+    assert result.options["num_iterations"] > 1.5 * history["runs"][1]["iterations"]
 
 
 def test_tune_exits_0_at_its_time_limit(store, tmp_path):

@@ -25,7 +25,9 @@ def export_model(
         if chosen == "onnx":
             inputs = _write_onnx(model, temporary, runtime)
         else:
-            inputs = lightgbm_text.write_model(model, temporary, options.nulls_as_nan)
+            inputs = lightgbm_text.write_model(
+                model, temporary, options.nulls_as_nan, runtime.budget
+            )
     for name, there in inputs.items():
         if name != there:
             runtime.progress.note(f"The column {name!r} is named {there!r} in the export.")

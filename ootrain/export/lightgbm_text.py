@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ootrain.budget import Budget
 from ootrain.errors import OotrainError
 from ootrain.export.values import RawSplit, null_numbers, raw_splits, typed_levels
 from ootrain.model.model import Model
@@ -41,12 +42,14 @@ _ZERO_BAND = float(np.float32(1e-35))  # LightGBM reads every number up to this 
 _BESIDE_ZERO = 2.0**-150  # the edges that only set 0 apart from its neighbours
 _LARGEST_GAIN = float(np.finfo(np.float32).max)
 _HARMLESS_OVERSHOOT = 1e-6
+_WORD_BYTES = 100
 _USE_ONNX = "Use --format onnx, which can."
 
 
-def write_model(model: Model, path: Path, nulls_as_nan: bool) -> dict[str, str]:
+def write_model(model: Model, path: Path, nulls_as_nan: bool, budget: Budget) -> dict[str, str]:
     """Returns the name that each feature has in the file."""
     _check_model(model)
+    budget.require(_text_bytes(model), "export this model for LightGBM")
     names = _feature_names(model.schema)
     trees = _with_base_scores(model)
     sizes = []
@@ -77,6 +80,13 @@ def _check_model(model: Model) -> None:
                 f"LightGBM's format cannot express the model's {role} column {column.name!r}. "
                 + _USE_ONNX
             )
+
+
+def _text_bytes(model: Model) -> int:
+    """The most that one tree takes on its way to text. A set has a bit for every level."""
+    levels = np.array([len(feature.levels) for feature in model.schema.features])
+    words = max(levels[tree.splits["feature"]].sum() // 32 for tree in model.trees)
+    return _WORD_BYTES * int(words)
 
 
 def _overshoot(model: Model) -> float:

@@ -1,8 +1,9 @@
 """Following paths through trees: the scores of a few rows, and exact Shapley values for many.
 
-A row of `splits` is a feature, the two children (a split of the same tree, or `~leaf`), and the
-first and last of its bits in `left_bits`, which has one for each code. A feature's row of
-`columns` is its offset in the slab, the bytes of a code, and the number of codes that are known.
+A row of `splits` is a feature, the two children (a split of the same tree, or `~leaf`), the first
+and last of its bits in `left_bits`, and a code. The first bit is for blanks, the next for that code
+and so on, and the last for all other codes. A feature's row of `columns` is its offset in the slab,
+the bytes of a code, and the number of codes that are known.
 """
 
 import numpy as np
@@ -22,7 +23,8 @@ def _side(codes: Array, column: Array, split: Array, left_bits: Array, row: int)
     """0 for left and 1 for right."""
     # A mask, in place of a branch on the width. There is a gap after every column.
     code = load16(address_of(codes) + column[0] + row * column[1]) & ((1 << 8 * column[1]) - 1)
-    bit = min(split[3] + (code if code < column[2] else 0), split[4])
+    bit = min(split[3] + 1 + ((code - split[5]) & 0xFFFFF), split[4])  # lower codes wrap around
+    bit = bit if (code > 0) & (code < column[2]) else split[3]
     return 1 - (load8(address_of(left_bits) + (bit >> 3)) >> (bit & 7) & 1)
 
 

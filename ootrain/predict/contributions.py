@@ -1,5 +1,6 @@
 """Exact TreeSHAP: each feature's share of a row's raw score."""
 
+import copy
 from functools import cache
 
 import numpy as np
@@ -13,8 +14,8 @@ from ootrain.naming import distinct_names
 from ootrain.predict.paths import Paths
 from ootrain.slab import Slab
 
-# Every tree is applied to this many rows before the next rows are begun, so they stay in cache.
-_RUN_ROWS = 16 * BLOCK_ROWS
+# Every tree is applied to a run of rows before the next is begun, so that its sums stay in cache.
+_RUN_VALUES, _MOST_RUN_BLOCKS = 2**17, 16
 
 
 def contribution_names(model: Model) -> list[str]:
@@ -32,6 +33,9 @@ class Explainer:
         self._biases = np.array(model.base_scores)
         self._trees: list[tuple[int, tuple[np.ndarray, ...]]] = []
         self._depths = self._points = 1
+        self._width = len(self._biases) * (len(model.schema.features) + 1)
+        blocks = min(max(_RUN_VALUES // self._width // BLOCK_ROWS, 1), _MOST_RUN_BLOCKS)
+        self.run_rows = blocks * BLOCK_ROWS
         for number, tree in enumerate(model.trees):
             nodes, output = Nodes(tree), number % model.objective.outputs
             self._biases[output] += nodes.mean_value()
@@ -41,23 +45,25 @@ class Explainer:
     @property
     def scratch_bytes(self) -> int:
         """For each thread."""
-        return 16 * self._depths * (self._points + 1) * BLOCK_ROWS
+        return 16 * self._depths * (self._points + 1) * BLOCK_ROWS + 8 * self._width * self.run_rows
 
-    def contributions(self, slab: Slab, rows: range) -> np.ndarray:
+    def empty(self, rows: int) -> np.ndarray:
         """`[outputs, features + 1, rows]`. The last is the bias, with any offset and exposure."""
-        columns, scratch = self._paths.columns(slab), self._scratch()
-        result = np.empty((len(self._biases), len(columns) + 1, len(rows)))
-        for first in range(0, len(rows), _RUN_ROWS):
-            of_run = result[:, :-1, first : first + _RUN_ROWS]
+        return np.empty((len(self._biases), self._width // len(self._biases), rows))
+
+    def fill(self, slab: Slab, first_row: int, result: np.ndarray) -> None:
+        """Write the contributions of the slab's rows from `first_row` on into part of `empty`."""
+        columns, scratch, rows = self._paths.columns(slab), self._scratch(), result.shape[2]
+        for first in range(0, rows, self.run_rows):
+            of_run = result[:, :-1, first : first + self.run_rows]
             credits = np.zeros(of_run.shape)
             for output, tables in self._trees:
-                place = rows.start + first, credits[output]
+                place = first_row + first, credits[output]
                 add_shapley_values(slab.buffer, columns, *tables, *scratch, *place)
             of_run[:] = credits
         result[:, -1] = self._biases[:, np.newaxis]
-        if (offsets := offsets_of(slab)) is not None:
-            result[:, -1] += offsets[rows.start : rows.stop]
-        return result
+        if (offsets := offsets_of(_rows_of(slab, first_row, rows))) is not None:
+            result[:, -1] += offsets
 
     def _tables(self, number: int, nodes: Nodes) -> tuple[np.ndarray, ...]:
         paths, (depth, features) = self._paths, nodes.longest_paths()
@@ -72,6 +78,14 @@ class Explainer:
         path, covers = np.empty((depths, 3), np.int64), np.empty((depths, 3))
         products, sums = np.empty((2, depths, self._points, BLOCK_ROWS))
         return path, covers, np.empty((depths, 2, BLOCK_ROWS)), products, sums
+
+
+def _rows_of(slab: Slab, first: int, count: int) -> Slab:
+    """Only the roles of these rows."""
+    part = copy.copy(slab)
+    part.rows = count
+    part.roles = {role: values[first:] for role, values in slab.roles.items()}
+    return part
 
 
 @cache

@@ -56,7 +56,7 @@ class FrameScorer:
         self._levels = {c.name: Levels(c, 0, self._conventions) for c in features if c.categorical}
         self._binner, self._scorer = Binner(features), model.scorer(self._schema)
         self._part_rows = min(max(_PART_VALUES // len(features), 2048), _MOST_PART_ROWS)
-        self._mean_leaves = np.mean([len(tree.leaves) for tree in model.trees])
+        self._mean_leaves = sum(len(tree.leaves) for tree in model.trees) / len(model.trees)
         self._local = threading.local()
 
     @cached_property
@@ -74,29 +74,27 @@ class FrameScorer:
         workers = _workers(frame, threads, is_costly)
         walks = frame.rows <= max(workers * self._mean_leaves * _ROWS_TO_WALK_A_LEAF, 1)
         scores = np.empty((self._model.objective.outputs, frame.rows))
-        self._compute(frame, (self._paths if walks else self._scorer).raw_scores, scores, workers)
+        score = (self._paths if walks else self._scorer).raw_scores
+        self._compute(frame, lambda slab, part: np.copyto(part, score(slab)), scores, workers)
         return scores
 
     def contributions(self, table: Any, threads: int | None) -> np.ndarray:
         """`[outputs, features + 1, rows]`."""
         frame, explainer = open_frame(table, self._wanted), self._explainer
-        result = np.empty((self._model.objective.outputs, len(self._positions) + 1, frame.rows))
-
-        def explain(slab: Slab) -> np.ndarray:
-            return explainer.contributions(slab, range(slab.rows))
-
-        self._compute(frame, explain, result, _workers(frame, threads, is_costly=True))
+        result = explainer.empty(frame.rows)
+        workers = _workers(frame, threads, is_costly=True)
+        self._compute(frame, lambda slab, part: explainer.fill(slab, 0, part), result, workers)
         return result
 
     def _compute(
         self,
         frame: Frame,
-        function: Callable[[Slab], np.ndarray],
+        fill: Callable[[Slab, np.ndarray], None],
         result: np.ndarray,
         workers: int,
     ) -> None:
         def work(_worker: int, rows: range) -> None:
-            result[..., rows.start : rows.stop] = function(self._slab_of(frame, rows))
+            fill(self._slab_of(frame, rows), result[..., rows.start : rows.stop])
 
         step = max(min(-(-frame.rows // workers), self._part_rows), 1)
         parts = [range(at, min(at + step, frame.rows)) for at in range(0, frame.rows, step)]

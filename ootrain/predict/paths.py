@@ -16,12 +16,12 @@ class Paths:
         self.model = model
         self.tree_starts = np.cumsum([0, *(len(tree.splits) for tree in model.trees)])
         self.values = np.concatenate([tree.leaves["value"] for tree in model.trees])
-        self.splits = np.empty((self.tree_starts[-1], 5), np.int64)
+        self.splits = np.empty((self.tree_starts[-1], 6), np.int64)
         packed, first_bit = [], 0
         for tree, start in zip(model.trees, self.tree_starts.tolist(), strict=False):
             nodes, splits = Nodes(tree), self.splits[start : start + len(tree.splits)]
             splits[:, 0], splits[:, 1:3] = tree.splits["feature"], nodes.children
-            bits, bounds = _left_bits(nodes.left_codes())
+            bits, bounds, splits[:, 5] = _left_bits(nodes.left_codes())
             splits[:, 3], splits[:, 4] = first_bit + bounds[:-1], first_bit + bounds[1:] - 1
             packed.append(bits)
             first_bit += 8 * len(bits)
@@ -50,10 +50,15 @@ class Paths:
         return scores
 
 
-def _left_bits(left_codes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Each split's run of bits ends with a 0, which stands for all higher codes."""
-    bounds = np.cumsum([0, *(int(codes[-1]) + 2 if len(codes) else 1 for codes in left_codes)])
-    bits = np.zeros(bounds[-1], bool)
-    for start, codes in zip(bounds.tolist(), left_codes, strict=False):
-        bits[start:][codes] = True
-    return np.packbits(bits, bitorder="little"), bounds
+def _left_bits(left_codes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """The bits of a tree's splits, where each split's begin, and each one's lowest code."""
+    runs, lowest = [np.empty(0, bool)], []
+    for codes in left_codes:
+        has_blank = int(len(codes) > 0 and codes[0] == 0)
+        low, high = (int(codes[has_blank]), int(codes[-1])) if len(codes) > has_blank else (1, 0)
+        run = np.zeros(high - low + 3, bool)
+        run[0], run[1:][codes[has_blank:] - low] = has_blank, True
+        runs.append(run)
+        lowest.append(low)
+    bounds = np.cumsum([*map(len, runs)])
+    return np.packbits(np.concatenate(runs), bitorder="little"), bounds, lowest

@@ -80,11 +80,11 @@ class Residuals:
         return rows[:, (weights > 0) & np.isfinite(rows[0])]
 
     def add(self, prepared: np.ndarray) -> None:
-        draws = self._random.random(prepared.shape[1])
+        draws = self._random.random((prepared.shape[1],))
         low = draws < self._highest_draw
         self._rows = np.hstack([self._rows, np.vstack([draws[low], prepared[:, low]])])
         if self._rows.shape[1] > SAMPLE_ROWS:
-            self._highest_draw = float(np.partition(self._rows[0, :], SAMPLE_ROWS)[SAMPLE_ROWS])
+            self._highest_draw = np.partition(self._rows[0], SAMPLE_ROWS)[SAMPLE_ROWS]
             self._rows = self._rows[:, self._rows[0] < self._highest_draw]
 
     def sample(self) -> np.ndarray:

@@ -40,8 +40,10 @@ class ReportResult:
 def write_report(
     model: Model, title: str, scoring: "Scoring | None", output: Path, runtime: Runtime
 ) -> ReportResult:
-    runtime.budget.require(_DRAWING_BYTES + _effect_bytes(model), "draw this report")
-    runtime.budget.take(_DRAWING_BYTES)
+    drawing_bytes = _DRAWING_BYTES + _effect_bytes(model)
+    if not scoring:  # whose reader asks for the least that the whole job needs
+        runtime.budget.require(drawing_bytes, "draw this report")
+    runtime.budget.take(drawing_bytes)
     facts, scratch = model_facts(model), runtime.scratch or output.parent
     outputs, names = _outputs_to_draw(model, facts["classes"])
     with runtime.budget.scope():

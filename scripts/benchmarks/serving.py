@@ -62,9 +62,11 @@ def prepare(name: str, table: Path, folder: Path) -> Path:
 def time_command(path: Path, frame: pd.DataFrame, threads: int, their_row_seconds: float) -> None:
     """The whole process, from Parquet to Parquet, against LightGBM's rate for its call alone."""
     rows, scores = path.with_suffix(".rows.parquet"), path.with_suffix(".scores.parquet")
-    frame.to_parquet(rows)
     arguments = [path, rows, "-o", scores, "--contributions", "--threads", str(threads), "--quiet"]
     command = [sys.executable, "-m", "ootrain", "predict", *arguments]
+    frame[:100].to_parquet(rows)
+    subprocess.run(command, check=True)
+    frame.to_parquet(rows)
     seconds = median_seconds(partial(subprocess.run, command, check=True))
     print(
         f"{'the command':14} {len(frame):>9,} rows  ootrain {seconds * 1000:9.2f} ms  "

@@ -59,9 +59,7 @@ def test_both_runtimes_give_our_scores(learner, objective, root, tmp_path):
             as_lightgbm(model, tmp_path)
     else:
         theirs = as_lightgbm(model, tmp_path).predict(with_categories(model, frame))
-        np.testing.assert_allclose(
-            theirs, numbers(ours), rtol=1e-9, atol=1e-6 if learner == "forest" else 1e-9
-        )
+        np.testing.assert_allclose(theirs, numbers(ours), rtol=1e-9, atol=1e-9)
     outputs = onnx_outputs(model, frame, tmp_path)
     found = outputs.get("probabilities", outputs["prediction"])
     np.testing.assert_allclose(found, numbers(ours), rtol=1e-9, atol=1e-9)

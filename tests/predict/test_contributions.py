@@ -1,9 +1,12 @@
 import math
+import subprocess
+import sys
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pyarrow.csv
+import pyarrow.parquet
 import pytest
 
 import ootrain
@@ -16,6 +19,7 @@ from tests.export.models import (
     training_rows,
     with_categories,
 )
+from tests.train.binned import fit, number, write_store
 
 
 @pytest.fixture
@@ -39,6 +43,17 @@ def test_they_equal_lightgbms_and_add_up(objective, leaves, root, tmp_path):
     in_memory = model.contributions(frame)
     assert np.array_equal(in_memory.reshape(len(frame), -1), contributions_in(scores))
     np.testing.assert_allclose(in_memory.sum(axis=-1), model.predict(frame, raw=True), atol=1e-9)
+
+
+def test_a_linear_model_gives_each_bin_its_centred_weight(root):
+    model, frame = trained(root, "regression", learner="linear"), training_rows()[0]
+    values, moved = model.contributions(frame), frame.assign(shop=frame["shop"].shift())
+    change = model.predict(moved) - model.predict(frame)
+    shop = model.features.index("shop")
+    np.testing.assert_allclose(
+        model.contributions(moved)[:, shop] - values[:, shop], change, atol=1e-8
+    )
+    assert abs(values[:, shop].mean()) < 0.01 * values[:, shop].std()
 
 
 def test_they_are_shapley_values(tmp_path):
@@ -77,6 +92,21 @@ def test_a_store_in_small_parts_gives_the_same_with_offsets_in_the_bias(root, tm
     ootrain.predict(model, tmp_path / "rows.zarr", tmp_path / "parts.csv", **options)
     parts = pyarrow.csv.read_csv(tmp_path / "parts.csv").to_pandas()
     assert np.array_equal(contributions_in(parts), contributions_in(whole))
+
+
+def test_they_stream_within_the_memory_limit(tmp_path):
+    """The output is larger than the limit."""
+    rows, features = 190_000, [number(f"x{n}", 4) for n in range(300)]
+    codes = np.arange(rows) % 4 + 1
+    store = write_store(tmp_path, features, [codes] * len(features), label=codes)
+    fit(store, num_iterations=1)
+    code = (
+        "import ootrain; from ootrain.machine import peak_memory_bytes;"
+        f"ootrain.predict('model.json', {store.name!r}, 'why.parquet', contributions=True, "
+        "memory='450MB'); print(peak_memory_bytes())"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)) < 450e6
+    assert pyarrow.parquet.read_metadata(tmp_path / "why.parquet").num_rows == rows
 
 
 def test_names_never_clash_and_no_rows_give_a_header(tmp_path):

@@ -153,7 +153,7 @@ def run_lightgbm(job: Job, table: Table, test: Table, trees: int, threads: int) 
         pace, processor_start, started = [], time.process_time(), time.time()
         try:
             booster = lightgbm.train(options | extra, data, trees, callbacks=[watch])
-        except _TooSlow:
+        except (_TooSlow, lightgbm.basic.LightGBMError):  # quantized modes can fail a check
             _report(mode, started, time.time(), None)
             continue
         ended = time.time()

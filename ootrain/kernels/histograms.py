@@ -4,11 +4,13 @@ A row's gradient and hessian come as 16-bit limbs. One of each is packed into a 
 that an update is a single addition. Packed sums are widened before they can overflow.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ootrain.kernels.intrinsics import (
@@ -38,38 +40,51 @@ BATCH_ROWS = TILE_ROWS // 2
 AHEAD_ROWS = 24
 
 
-def _lane_adder(lanes: int, bits: int) -> Any:
-    """An unrolled update of some lanes, which returns where the next lane's code and sums are.
+def _codes(builder: Any, word: Any, bits: int) -> Iterator[Any]:
+    """The eight codes in a word. X86 reads the two low bytes of some registers in a step each."""
+    if not HAS_AVX512:
+        for lane in range(8):
+            yield builder.and_(builder.lshr(word, I64(lane * bits)), I64((1 << bits) - 1))
+        return
+    if bits == 6:
+        word = call(builder, "llvm.x86.bmi.pdep.64", I64, word, I64(0x3F3F_3F3F_3F3F_3F3F))
+    for _ in range(4):
+        # Empty assembly picks such a register, and keeps LLVM from undoing the shifts.
+        word = builder.asm(ir.FunctionType(I64, [I64]), "", "=Q,0", [word], False)
+        yield builder.and_(word, I64(255))
+        yield builder.and_(builder.lshr(word, I64(8)), I64(255))
+        word = builder.lshr(word, I64(16))
 
-    All the codes are loaded first and by the word, as a load after an update has to wait for it.
+
+def _lane_adder(lanes: int, bits: int) -> Any:
+    """An unrolled update of some lanes. It takes and gives the addresses of a lane's code and sums.
+
+    The codes are loaded first, as a load that follows an update has to wait for it. No load runs
+    past them, as the next cache line has not been fetched.
     """
     lane_entries = BYTE_LANE_ENTRIES if bits == 8 else SIX_LANE_ENTRIES
+    size_bytes = lanes * bits // 8
 
     @intrinsic
-    def add(_context: Any, at: Any, table: Any, entry: Any) -> Any:
+    def add(_context: Any, place: Any, entry: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            at, table, entry = arguments
-            places = (builder.add(at, I64(word * bits)) for word in range(-(-lanes // 8)))
-            words, step = [builder.load(pointer(builder, p, I64), align=1) for p in places], bits
-            if bits == 6 and HAS_AVX512:  # bytes come out of a register in fewer steps
-                spread = I64(0x3F3F_3F3F_3F3F_3F3F)
-                words = [call(builder, "llvm.x86.bmi.pdep.64", I64, w, spread) for w in words]
-                # Hide the zeros that it made, or LLVM would mask each byte after all.
-                hide = ir.FunctionType(I64, [I64]), "", "=r,0"
-                words, step = [builder.asm(*hide, [word], False) for word in words], 8
-            for lane in range(lanes):
-                code = builder.lshr(words[lane // 8], I64(lane % 8 * step))
-                code = builder.and_(code, I64((1 << step) - 1))
+            (at, table), entry = cgutils.unpack_tuple(builder, arguments[0]), arguments[1]
+
+            def word(byte: int) -> Any:
+                kind = ir.IntType(8 * min(8, size_bytes - byte))
+                address = pointer(builder, builder.add(at, I64(byte)), kind)
+                return builder.zext(builder.load(address, align=1), I64)
+
+            words = [word(byte) for byte in range(0, size_bytes, bits)]
+            codes = (code for each in words for code in _codes(builder, each, bits))
+            for lane, code in zip(range(lanes), codes, strict=False):
                 total = builder.gep(pointer(builder, table, I64), [code])
                 total = builder.gep(total, [I64(lane * lane_entries)])
                 builder.store(builder.add(builder.load(total), entry), total)
-            ends = (
-                builder.add(at, I64(lanes * bits // 8)),
-                builder.add(table, I64(8 * lanes * lane_entries)),
-            )
-            return context.make_tuple(builder, signature.return_type, ends)
+            steps = (at, size_bytes), (table, 8 * lanes * lane_entries)
+            return context.make_tuple(builder, place, [builder.add(a, I64(n)) for a, n in steps])
 
-        return types.UniTuple(types.int64, 2)(types.int64, types.int64, types.int64), generate
+        return place(place, types.int64), generate
 
     return add
 
@@ -79,9 +94,39 @@ _sixes64, _sixes32, _sixes16, _sixes8, _sixes4 = (_lane_adder(64 >> n, 6) for n 
 
 
 @helper
+def _add_narrow_lanes(place: tuple[int, int], lanes: int, sixes: int, entry: int) -> None:
+    if lanes & -8:
+        end = place[0] + (lanes & -32)
+        while place[0] < end:
+            place = _bytes32(place, entry)
+        if lanes & 16:
+            place = _bytes16(place, entry)
+        if lanes & 8:
+            place = _bytes8(place, entry)
+    if lanes & 4:
+        place = _bytes4(place, entry)
+    if lanes & 2:
+        place = _bytes2(place, entry)
+    if lanes & 1:
+        place = _bytes1(place, entry)
+    if sixes:
+        end = place[0] + 3 * (sixes & -16)
+        while place[0] < end:
+            place = _sixes64(place, entry)
+        if sixes & 8:
+            place = _sixes32(place, entry)
+        if sixes & 4:
+            place = _sixes16(place, entry)
+        if sixes & 2:
+            place = _sixes8(place, entry)
+        if sixes & 1:
+            _sixes4(place, entry)
+
+
+@helper
 def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int) -> None:
-    """Each row is visited once and read a word at a time. Coming back to a scattered row costs
-    more than sums that overflow the first-level cache."""
+    """Each row is visited once. Coming back to a scattered row costs more than sums that overflow
+    the first-level cache."""
     stride, words, lanes, sixes = panel["row_bytes"], panel["words"], panel["bytes"], panel["sixes"]
     starts = address_of(panel["word_starts"])
     first_word, second_word = packed + load32(starts), packed + load32(starts + 4)
@@ -90,7 +135,6 @@ def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int)
         prefetch(ahead)
         prefetch(ahead + stride - 1)
         at, entry = base + load32(rows + 4 * i) * stride, entries[i]
-        table = packed
         if words:
             add64(first_word, load16(at), entry)
             if words > 1:
@@ -99,33 +143,7 @@ def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int)
                 while word < at + 2 * words:
                     add64(packed + load32(start), load16(word), entry)
                     start, word = start + 4, word + 2
-            at += 2 * words
-        if lanes & -8:
-            end = at + (lanes & -32)
-            while at < end:
-                at, table = _bytes32(at, table, entry)
-            if lanes & 16:
-                at, table = _bytes16(at, table, entry)
-            if lanes & 8:
-                at, table = _bytes8(at, table, entry)
-        if lanes & 4:
-            at, table = _bytes4(at, table, entry)
-        if lanes & 2:
-            at, table = _bytes2(at, table, entry)
-        if lanes & 1:
-            at, table = _bytes1(at, table, entry)
-        if sixes:
-            end = at + 3 * (sixes & -16)
-            while at < end:
-                at, table = _sixes64(at, table, entry)
-            if sixes & 8:
-                at, table = _sixes32(at, table, entry)
-            if sixes & 4:
-                at, table = _sixes16(at, table, entry)
-            if sixes & 2:
-                at, table = _sixes8(at, table, entry)
-            if sixes & 1:
-                _sixes4(at, table, entry)
+        _add_narrow_lanes((at + 2 * words, packed), lanes, sixes, entry)
 
 
 @helper

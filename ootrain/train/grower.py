@@ -27,9 +27,9 @@ FEWEST_SLOTS = 2
 _MOST_WAVE = 2048
 _SET_WORDS = 2**18
 # Less work than this, in histogram updates, is done sooner than another thread can be woken.
-_SHARED_UPDATES = 400_000
-_UPDATES_PER_BIN = 10
-_UPDATES_PER_SPLIT_ROW = 3
+_SHARED_UPDATES = 250_000
+_UPDATES_PER_NUMERIC_BIN, _UPDATES_PER_CATEGORY = 4, 40
+_UPDATES_PER_SPLIT_ROW, _UPDATES_PER_BUILT_ROW = 5, 20
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,10 @@ class Grower:
         self._candidates = np.zeros((sizes.wave + pieces, 2), SPLIT)
         self._candidate_categories = np.zeros((sizes.wave + pieces, 2, sizes.set_size), np.uint16)
         self._turn = np.zeros(1, np.int64)
+        costs = np.where(
+            layout.fields["categorical"], _UPDATES_PER_CATEGORY, _UPDATES_PER_NUMERIC_BIN
+        )
+        self._search_updates = int((costs * layout.fields["codes"]).sum())
         self._weakest_gains: dict[int, float] = {}
 
     def grow(
@@ -212,7 +216,10 @@ class Grower:
         tiles, fields = slice(window.start, window.stop), self._layout.fields
         of_window = window.start, workset.order.array[tiles], workset.bounds.array[tiles]
         limbs = gradients.first_limbs, gradients.limb_addresses
-        updates = rows * len(fields) * len(window) // (3 * workset.tiles) + self._layout.bins
+        updates = (
+            rows * (len(fields) + _UPDATES_PER_BUILT_ROW) * len(window) // (3 * workset.tiles)
+            + self._layout.bins
+        )
 
         def buffers(number: int) -> tuple[np.ndarray, ...]:
             worker = self._workers[number]
@@ -224,7 +231,7 @@ class Grower:
             self._share(accumulate, arguments, buffers, updates * (len(tasks) > 1))
 
     def _search(self, wave: np.ndarray) -> None:
-        fields, updates = self._layout.fields, 2 * len(wave) * self._layout.bins * _UPDATES_PER_BIN
+        fields, updates = self._layout.fields, 2 * len(wave) * self._search_updates
         pieces = len(self._workers) * waves.TASKS_PER_WORKER if updates > _SHARED_UPDATES else 1
         chunks = max(1, min(pieces // len(wave), len(fields)))
         found = self._candidates, self._candidate_categories

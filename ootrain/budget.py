@@ -9,6 +9,15 @@ from ootrain.errors import OotrainError
 PROGRAM_BYTES = 320_000_000
 
 
+class TooLittleMemory(OotrainError):
+    def __init__(self, limit_bytes: int, needed_bytes: int, purpose: str) -> None:
+        self.smallest_bytes = -(-needed_bytes // 10**6) * 10**6
+        super().__init__(
+            f"A memory limit of {limit_bytes // 10**6}MB is too small to {purpose}. "
+            f"The smallest that would do is --memory {self.smallest_bytes // 10**6}MB."
+        )
+
+
 class Budget:
     def __init__(self, limit_bytes: int) -> None:
         self.limit_bytes = limit_bytes
@@ -24,11 +33,7 @@ class Budget:
         Ask once for the least that a whole job needs, so that the limit named is enough.
         """
         if needed_bytes > self.free_bytes:
-            smallest_mb = -(-(self.taken_bytes + needed_bytes) // 10**6)
-            raise OotrainError(
-                f"A memory limit of {self.limit_bytes // 10**6}MB is too small to {purpose}. "
-                f"The smallest that would do is --memory {smallest_mb}MB."
-            )
+            raise TooLittleMemory(self.limit_bytes, self.taken_bytes + needed_bytes, purpose)
 
     def workers(self, wanted: int, bytes_each: int, share: float = 1.0) -> int:
         """How many workers fit in a share of what is free; at least one."""

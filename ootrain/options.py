@@ -69,8 +69,8 @@ class LearnerOptions:
     positive_class: str | None = option(None, "The label value that a binary model scores.")
     num_iterations: int = option(100, "Boosting rounds.", low=1)
     num_leaves: int = option(31, "Most leaves in a tree.", low=2, high=32768)
-    max_depth: int = option(-1, "Deepest leaf; 0 or less for no limit.")
-    learning_rate: float = option(0.1, "Shrinkage of each tree.", above=0)
+    max_depth: int = option(-1, "Deepest leaf; 0 or less for no limit.", low=-(2**31), high=2**31)
+    learning_rate: float = option(0.1, "Shrinkage of each tree.", low=1e-12, high=10**6)
     min_data_in_leaf: int = option(20, "Fewest rows in a leaf.", low=0)
     min_sum_hessian_in_leaf: float = option(1e-3, "Smallest sum of hessians in a leaf.", low=0)
     max_delta_step: float | None = option(

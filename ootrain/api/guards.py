@@ -28,6 +28,8 @@ def running(
     if runtime is None:
         runtime = make_runtime(settings.group(RunOptions), settings.group(StopOptions), Progress())
     given = runtime.scratch
+    if given and given.exists() and not given.is_dir():
+        raise UsageError(f"--scratch {given} is not a folder. Name one, or leave the option out.")
     if given:
         given.mkdir(parents=True, exist_ok=True)
     elif neighbour and os.access(neighbour.resolve().parent, os.W_OK):

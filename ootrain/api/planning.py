@@ -2,50 +2,37 @@
 
 from collections.abc import Sequence
 
-from ootrain.api.stores import narrowing, schema_of
-from ootrain.api.training import check_names
-from ootrain.options import (
-    ColumnOptions,
-    ConvertOptions,
-    LearnerOptions,
-    StartOptions,
-    TextOptions,
-    ValidationOptions,
-)
+from ootrain.api.outlook import check_memory, look_ahead
+from ootrain.budget import TooLittleMemory
+from ootrain.options import LearnerOptions, ValidationOptions
 from ootrain.report.columns import column_facts
 from ootrain.report.text import Facts
 from ootrain.runtime import Runtime
 from ootrain.settings import Settings
-from ootrain.store.reader import open_store, store_among
+from ootrain.store.reader import store_among
+from ootrain.train.choices import check_options
 from ootrain.train.estimate import estimate_training
 
 
 def make_plan(data: Sequence[str], settings: Settings, runtime: Runtime) -> Facts:
     """The totals are for converting, if the data is tables, and then training."""
-    learner, validation = settings.group(LearnerOptions), settings.group(ValidationOptions)
-    columns = settings.group(ColumnOptions)
-    check_names(learner, validation)
-    steps: Facts = {}
-    if path := store_among(data):
-        with open_store(path) as store:
-            columns = narrowing(store, columns)
-            schema, statistics, rows = store.schema, store.manifest.statistics, store.rows
-            store_bytes, exact = store.size_bytes(), True
-    else:
-        from ootrain.convert.estimate import estimate_store
-
-        model = settings.group(ConvertOptions).like or settings.group(StartOptions).init_model
-        like = schema_of(model) if model else None
-        found = estimate_store(data, columns, settings.group(TextOptions), runtime, like)
-        schema, statistics, rows = found.schema, found.statistics, found.rows
-        store_bytes, exact = found.store_bytes, found.exact
-        columns, steps["convert"] = ColumnOptions(), _costs(found)
-    steps["train"] = _costs(estimate_training(schema, rows, columns, learner, validation, runtime))
+    validation = settings.group(ValidationOptions)
+    check_options(settings.group(LearnerOptions), validation)
+    try:
+        outlook = look_ahead(data, settings, runtime)
+        training = estimate_training(outlook.training, validation, runtime)
+    except TooLittleMemory:
+        if not store_among(data):
+            check_memory(data, settings, runtime)
+        raise
+    rows, conversion = outlook.training.rows, outlook.conversion
+    steps: Facts = {"convert": _costs(conversion)} if conversion else {}
+    steps["train"] = _costs(training)
     return {
         "rows": rows,
-        "exact": exact,
-        "columns": column_facts(schema, statistics, rows),
-        "store_bytes": store_bytes,
+        "exact": conversion is None or conversion.exact,
+        "columns": column_facts(outlook.schema, outlook.statistics, rows),
+        "store_bytes": outlook.store_bytes,
         "scratch_bytes": max(step["scratch_bytes"] for step in steps.values()),
         "memory_bytes": max(step["memory_bytes"] for step in steps.values()),
         "seconds": sum(step["seconds"] for step in steps.values()),

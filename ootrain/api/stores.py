@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ootrain.errors import UsageError
-from ootrain.options import ColumnOptions
+from ootrain.options import ColumnOptions, TextOptions
 from ootrain.schema import ROLE_DTYPES, Schema
 from ootrain.settings import flag
 from ootrain.store.reader import Store, open_store
@@ -48,6 +48,12 @@ def narrowing(store: Store, columns: ColumnOptions) -> ColumnOptions:
     left_out = {*named["ignore"], *(stored.keys() - {*(named["features"] or stored)})}
     ignore = tuple(name for name in store.schema.names if name in left_out)
     return ColumnOptions(ignore=ignore, max_bin=columns.max_bin)
+
+
+def check_null_values(store: Store, text: TextOptions) -> None:
+    known = {value for feature in store.schema.features for value in feature.null_values}
+    if others := sorted({value.strip() for value in text.null_values or ()} - known):
+        raise _unchangeable(store, f"did not read {listed(others)} as missing", "null_values")
 
 
 def _unchangeable(store: Store, fact: str, option: str) -> UsageError:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ootrain.api.guards import check_output, refusing_to_stall
-from ootrain.api.stores import narrowing
+from ootrain.api.outlook import check_memory, has_pipe
+from ootrain.api.stores import check_null_values, narrowing
 from ootrain.atomic import beside, check_file_output
+from ootrain.budget import TooLittleMemory
 from ootrain.errors import TryAgain, UsageError
-from ootrain.metrics import metric_class
 from ootrain.model.file import load_model
-from ootrain.objectives import objective_kind
 from ootrain.options import (
     ColumnOptions,
     LearnerOptions,
@@ -30,12 +30,14 @@ from ootrain.store.reader import Store, open_store, size_of, store_among
 from ootrain.store.writer import StoreExists
 from ootrain.tables.sources import Batches, Inputs, expand_inputs
 from ootrain.train.checkpoint import Checkpoint
-from ootrain.train.choices import choose_schema
+from ootrain.train.choices import check_options, choose_schema
 from ootrain.train.trainer import TrainResult, train_model
 from ootrain.units import counted
 
 # After a failure, a smaller store is quicker to make again than to remember.
 _WORTH_KEEPING_BYTES = 100_000_000
+# Smaller tables are converted about as soon as training's needs could be estimated from them.
+_SOON_CONVERTED_BYTES = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -48,35 +50,50 @@ def train_from(data: Inputs, output: Path, settings: Settings, runtime: Runtime)
     named = () if isinstance(data, Batches) else data
     learner, validation = settings.group(LearnerOptions), settings.group(ValidationOptions)
     init_path = settings.group(StartOptions).init_model
-    check_names(learner, validation)
+    check_options(learner, validation)
     check_file_output(output)
     check_output(output, [*named, *validation.valid, *([init_path] if init_path else [])])
     init = load_model(init_path) if init_path else None
     interim = _InterimStores(output, settings.group(TextOptions), runtime)
     saved = [*Checkpoint(output, key="").files, *interim.saved_work()]
+    columns, valid, path = settings.group(ColumnOptions), None, store_among(named)
+    if not (path or init or columns.label is not None):
+        raise UsageError("Training from tables needs --label, the column to predict.")
+    table_bytes = _table_bytes(named) + _table_bytes(validation.valid)
+
+    def check_whole_job() -> None:
+        if named:
+            scratch = runtime.scratch or output.resolve().parent
+            check_memory(named, settings, replace(runtime, scratch=scratch))
+
+    if table_bytes > _SOON_CONVERTED_BYTES and not any(map(Path.exists, saved)):
+        check_whole_job()
     with interim, refusing_to_stall(output, saved, runtime), ExitStack() as stores:
-        columns, valid = settings.group(ColumnOptions), None
-        if path := store_among(named):
-            store = stores.enter_context(open_store(path))
-            columns = narrowing(store, columns)
-        else:
-            bins = init.schema if init else None
-            store = stores.enter_context(interim.training(data, columns, bins))
-            columns = ColumnOptions(max_bin=columns.max_bin)
-        if validation.valid:
-            like = choose_schema(store.schema, columns)
-            like = Schema(init.columns_in(like, store.path), like.roles) if init else like
-            valid = stores.enter_context(interim.validation(validation.valid, like))
+        try:
+            if path:
+                store = stores.enter_context(open_store(path))
+                columns = narrowing(store, columns)
+                if not validation.valid or store_among(validation.valid):
+                    check_null_values(store, settings.group(TextOptions))
+            else:
+                bins = init.schema if init else None
+                store = stores.enter_context(interim.training(data, columns, bins))
+                columns = ColumnOptions(max_bin=columns.max_bin)
+            if validation.valid:
+                like = choose_schema(store.schema, columns)
+                like = Schema(init.columns_in(like, store.path), like.roles) if init else like
+                valid = stores.enter_context(interim.validation(validation.valid, like))
+        except TooLittleMemory:
+            check_whole_job()
+            raise
         result = train_model(store, valid, columns, learner, validation, runtime, output, init)
     return Trained(**vars(replace(result, model=LoadedModel.of(result.model))))
 
 
-def check_names(learner: LearnerOptions, validation: ValidationOptions) -> None:
-    """Catch a misspelt name before hours are spent on converting."""
-    if learner.objective is not None:
-        objective_kind(learner.objective)
-    for name in validation.metric:
-        metric_class(name)
+def _table_bytes(data: Sequence[str]) -> int:
+    """Of the files that will be converted. A name that matches none is an error."""
+    paths = () if store_among(data) else map(Path, expand_inputs(data))
+    return sum(path.stat().st_size for path in paths if path.is_file())
 
 
 @dataclass(frozen=True)
@@ -105,8 +122,6 @@ class _InterimStores:
         if like:
             label = columns.label or like.roles["label"].name
             columns = replace(columns, label=label, max_bin=None)
-        if columns.label is None:
-            raise UsageError("Training from tables needs --label, the column to predict.")
         return self._convert(tables, self._path("train"), columns, like)
 
     def validation(self, data: Sequence[str], like: Schema) -> Store:
@@ -138,10 +153,8 @@ class _InterimStores:
             return convert_tables(*arguments, like=like, overwrite=overwrite).rows
 
         # The converter keeps a store made from the same files. A pipe cannot be offered twice.
-        names = ["-"] if isinstance(tables, Batches) else expand_inputs(tables)
-        has_pipe = any(name == "-" or not Path(name).is_file() for name in names)
         try:
-            rows = convert(overwrite=has_pipe)
+            rows = convert(overwrite=isinstance(tables, Batches) or has_pipe(tables))
         except StoreExists:
             commit.remove_store(path)
             rows = convert(overwrite=False)

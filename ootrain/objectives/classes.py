@@ -43,7 +43,7 @@ def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
 
 
-def _positive_class(names: list[str], column: Column, asked: str | None) -> str:
+def positive_class(names: list[str], column: Column, asked: str | None) -> str:
     if asked is not None:
         for name in names:
             if _stored_label(asked, column) == _stored_label(name, column):
@@ -116,7 +116,7 @@ class Binary(LogisticLoss):
                 f"The objective binary needs two classes, and the label {column.name!r} has more: "
                 f"{_listed(names)}. Choose another --objective, or correct the labels."
             )
-        positive = _positive_class(names, column, learner.positive_class)
+        positive = positive_class(names, column, learner.positive_class)
         classes = tuple(sorted(names, key=lambda name: name == positive))
         return cls(classes, **cls.given_options(learner))
 

@@ -11,7 +11,7 @@ from ootrain.model.scorer import Scorer
 from ootrain.model.tree import Tree
 from ootrain.slab import Slab
 from ootrain.train import sizing
-from ootrain.train.gradients import Grown
+from ootrain.train.gradients import Diverged, Grown
 from ootrain.train.job import Job
 from ootrain.train.refit import LeafRefitter
 from ootrain.train.rows import Rows
@@ -122,6 +122,11 @@ class Booster:
             with self._timed("trees"):
                 tree, grown = job.grower.grow(workset, output, gradients, represented)
                 self._pending = self._settle_leaves(workset, tree, grown)
+            if not (np.isfinite(tree.leaves["value"]).all() and tree.splits["gain"].sum() < np.inf):
+                raise Diverged(
+                    "Training has diverged: a tree's values are no longer finite. "
+                    "Lower --learning-rate, or bound the leaf values with --max-delta-step."
+                )
             trees.append(tree)
         self._model.trees += trees
 

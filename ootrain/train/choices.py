@@ -9,10 +9,11 @@ from ootrain.metrics import metric_class
 from ootrain.model.model import Model
 from ootrain.objectives import objective_kind
 from ootrain.objectives.base import OBJECTIVE_OPTIONS, Labels, Objective
+from ootrain.objectives.classes import Binary, positive_class
 from ootrain.objectives.forests import for_forest
 from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
 from ootrain.progress import Progress
-from ootrain.schema import Schema
+from ootrain.schema import Column, Schema
 from ootrain.settings import flag
 from ootrain.store.reader import Store
 from ootrain.tables.names import parse_time, resolve_names
@@ -60,17 +61,35 @@ def choose_objective(
                 f"--init-model has the objective {init.objective.name}, which --objective "
                 f"{learner.objective} cannot continue."
             )
+        _check_positive_class(learner.positive_class, init.objective, column)
         return init.objective
     distinct = None if summary.values is None else list(summary.values)
-    name = learner.objective
-    if name is None:
-        few = distinct is not None and len(distinct) <= 2
-        name = "binary" if few else "multiclass" if column.categorical else "regression"
     labels = Labels(column, summary.minimum, summary.maximum, distinct)
-    objective = objective_kind(name).for_labels(labels, learner)
+    kind = kind_for(column, None if distinct is None else len(distinct), learner)
+    objective = kind.for_labels(labels, learner)
+    _check_positive_class(learner.positive_class, objective, column)
     if learner.objective is None:
         progress.note(f"The objective is {objective}, chosen from the label {column.name!r}.")
     return suited_to(learner.learner, objective, store.schema)
+
+
+def kind_for(label: Column, values: int | None, learner: LearnerOptions) -> type[Objective]:
+    """The objective asked for, or the one for a label of so many values (None for very many)."""
+    few = values is not None and values <= 2
+    chosen = "binary" if few else "multiclass" if label.categorical else "regression"
+    return objective_kind(chosen if learner.objective is None else learner.objective)
+
+
+def _check_positive_class(asked: str | None, objective: Objective, label: Column) -> None:
+    if asked is None:
+        return
+    if not isinstance(objective, Binary):
+        raise UsageError(
+            f"--positive-class does not apply to the objective {objective}. Leave it out, or "
+            f"check that the label {label.name!r} has two values."
+        )
+    if positive_class(list(objective.classes), label, asked) != objective.classes[1]:
+        raise UsageError(f"--init-model is {objective}, which --positive-class cannot change.")
 
 
 def suited_to(learner: str, objective: Objective, schema: Schema) -> Objective:
@@ -99,7 +118,27 @@ def unused_options(learner: str) -> set[str]:
     return every - {*_LINEAR_OPTIONS, *OBJECTIVE_OPTIONS}
 
 
-def refuse_unused(learner: LearnerOptions, validation: ValidationOptions) -> None:
+def check_options(learner: LearnerOptions, validation: ValidationOptions) -> None:
+    """Refuse what is wrong whatever the data holds, before hours are spent on converting."""
+    if learner.objective is not None:
+        objective_kind(learner.objective)
+    for name in validation.metric:
+        metric_class(name)
+    _refuse_unused(learner, validation)
+    sources = {
+        "--valid": validation.valid or None,
+        "--holdout": validation.holdout,
+        "--valid-from": validation.valid_from,
+    }
+    given = [name for name, value in sources.items() if value is not None]
+    if len(given) > 1:
+        raise UsageError(f"{' and '.join(given)} each name validation rows. Give only one.")
+    if not given and (validation.early_stopping_rounds or validation.metric):
+        name = "--early-stopping-rounds" if validation.early_stopping_rounds else "--metric"
+        raise UsageError(f"{name} needs validation rows. Add --valid, --holdout or --valid-from.")
+
+
+def _refuse_unused(learner: LearnerOptions, validation: ValidationOptions) -> None:
     given = vars(learner) | vars(validation)
     defaults = vars(LearnerOptions()) | vars(ValidationOptions())
     for name in sorted(unused_options(learner.learner)):
@@ -131,23 +170,12 @@ def settle_learner(learner: LearnerOptions, objective: Objective, features: int)
 
 
 def choose_rule(schema: Schema, objective: Objective, options: ValidationOptions) -> RowRule:
-    sources = {
-        "--valid": options.valid,
-        "--holdout": options.holdout,
-        "--valid-from": options.valid_from,
-    }
-    given = [flag for flag, value in sources.items() if value]
-    if len(given) > 1:
-        raise UsageError(f"{' and '.join(given)} each name validation rows. Give only one.")
-    if not given and (options.early_stopping_rounds or options.metric):
-        flag = "--early-stopping-rounds" if options.early_stopping_rounds else "--metric"
-        raise UsageError(f"{flag} needs validation rows. Add --valid, --holdout or --valid-from.")
     if "group" not in schema.roles and (
         objective.task == "rank" or any(metric_class(m).takes_queries for m in options.metric)
     ):
         raise UsageError("lambdarank and NDCG need each row's query. Name its column with --group.")
     times = options.train_from, options.valid_from
-    if any(times) and "time" not in schema.roles:
+    if times != (None, None) and "time" not in schema.roles:
         raise UsageError("--train-from and --valid-from need a store converted with --time COLUMN.")
-    first, held = (parse_time(text, schema.roles["time"]) if text else None for text in times)
+    first, held = (None if at is None else parse_time(at, schema.roles["time"]) for at in times)
     return RowRule(objective, options.holdout, first, held)

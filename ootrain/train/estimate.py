@@ -1,4 +1,4 @@
-"""The scratch space, memory and time that boosting will take, before any of it is done."""
+"""The scratch space, memory and time that training will take, before any of it is done."""
 
 import copy
 import math
@@ -7,27 +7,31 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
+from ootrain.objectives.base import Objective
+from ootrain.objectives.classes import MOST_CLASSES, Binary, Multiclass
+from ootrain.objectives.numbers import Regression
+from ootrain.options import LearnerOptions, ValidationOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
-from ootrain.store.layout import choose_slab_rows
-from ootrain.train import sampler, sizing
-from ootrain.train.choices import choose_schema
-from ootrain.train.coarsen import choose_coding
+from ootrain.train import forest, ranking, sampler, sizing
+from ootrain.train.choices import kind_for, suited_to
 from ootrain.train.layout import Layout
-from ootrain.train.resources import allot
-from ootrain.train.setup import needs_of
+from ootrain.train.linear import allot_for_linear
+from ootrain.train.setup import Outline, allot_for_trees
 from ootrain.train.spill import Rehearsal
 from ootrain.train.workset import Workset
 
 # Nanoseconds of one core, on a machine whose `_probe_nanoseconds` is the last of them.
 _UPDATE, _BUILT_ROW, _SPLIT_ROW, _GRADIENT_ROW, _SEARCHED_BIN = 0.45, 8.0, 2.0, 7.0, 2.0
 _READ_BYTE, _PACKED_BYTE, _DRAWN_ROW, _APPLIED_LEVEL = 0.5, 2.0, 12.0, 0.8
+_LINEAR_ROW, _LINEAR_UPDATE = 20.0, 2.0
 _PROBE = 1.2
 # The share of a level's rows that are in the smaller children.
 _SMALLER_SHARE = 0.33
 _SPILLED_SLOWDOWN = 1.5
 _START_SECONDS = 1.0
+# L-BFGS stops when the loss does, which is seldom as late as `--num-iterations`.
+_USUAL_LINEAR_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -37,43 +41,78 @@ class TrainingEstimate:
     seconds: float
 
 
+def likely_objective(
+    schema: Schema, label_values: int | None, learner: LearnerOptions
+) -> Objective:
+    """One with as many outputs as training will have. `label_values` is None for very many."""
+    if "label" not in schema.roles:
+        return Regression()
+    kind = kind_for(schema.roles["label"], label_values, learner)
+    classes = 2 if kind is Binary else min(max(label_values or MOST_CLASSES, 2), MOST_CLASSES)
+    names = tuple(map(str, range(classes)))
+    objective = kind(names) if issubclass(kind, Binary | Multiclass) else kind()
+    return suited_to(learner.learner, objective, schema)
+
+
+def reserve_training(outline: Outline, runtime: Runtime) -> None:
+    """Take from the budget what training would, apart from its rows, or refuse the limit."""
+    allot = allot_for_linear if outline.learner.learner == "linear" else allot_for_trees
+    allot(outline, runtime)
+
+
 def estimate_training(
-    schema: Schema,
-    rows: int,
-    columns: ColumnOptions,
-    learner: LearnerOptions,
-    validation: ValidationOptions,
-    runtime: Runtime,
+    outline: Outline, validation: ValidationOptions, runtime: Runtime
 ) -> TrainingEstimate:
-    """Memory is what all the rows would take, since a sample may have to grow to that."""
-    slab_rows, schema = choose_slab_rows(schema), choose_schema(schema, columns)
-    label = schema.roles.get("label")
-    outputs = len(label.levels) if label and len(label.levels) > 2 else 1
-    layout = Layout([choose_coding(feature, None, columns.max_bin) for feature in schema.features])
-    needs, shape = needs_of(schema, slab_rows, rows, layout, learner, outputs)
     runtime = replace(runtime, budget=copy.copy(runtime.budget))
-    workers = allot(needs, -(-rows // slab_rows), runtime).workers
-
-    held_rows = round(rows * (validation.holdout or 0))
-    training_rows = max(rows - held_rows, 1)
-    categorical_share = float(layout.fields["categorical"].mean())
-    sample_rows = sizing.likely_rows(learner, training_rows, categorical_share)
-    everything, likely = Rehearsal(runtime.budget), Rehearsal(runtime.budget)
-    for arena in everything, likely:
-        arena.allocate((outputs * held_rows,), np.float64, 0.1)
-    Workset(layout, replace(shape, sampled=False), training_rows, everything, 0)
-    if sample_rows:
-        sampler.rehearse(likely, layout, shape, outputs * rows, sample_rows)
-    else:
-        likely = everything
-    memory_bytes = max(everything.budget.taken_bytes, likely.budget.taken_bytes)
-    if everything.spilled_bytes or validation != ValidationOptions():
+    held_rows = round(outline.rows * (validation.holdout or 0))
+    of_learner = _of_linear if outline.learner.learner == "linear" else _of_trees
+    scratch_bytes, memory_bytes, nanoseconds = of_learner(outline, held_rows, runtime)
+    if validation != ValidationOptions():
         memory_bytes = runtime.budget.limit_bytes
+    seconds = _START_SECONDS + nanoseconds / 1e9 * _probe_nanoseconds() / _PROBE
+    return TrainingEstimate(scratch_bytes, memory_bytes, seconds)
 
-    spills = likely.spilled_bytes > 8 * outputs * rows + 4096
-    nanoseconds = _nanoseconds(layout, learner, outputs, rows, sample_rows, spills)
-    seconds = _START_SECONDS + nanoseconds / 1e9 / workers * _probe_nanoseconds() / _PROBE
-    return TrainingEstimate(likely.spilled_bytes, memory_bytes, seconds)
+
+def _with_held_scores(outline: Outline, held_rows: int, runtime: Runtime) -> Rehearsal:
+    arena = Rehearsal(runtime.budget)
+    arena.allocate((outline.objective.outputs * held_rows,), np.float64, 0.1)
+    return arena
+
+
+def _of_linear(outline: Outline, held_rows: int, runtime: Runtime) -> tuple[int, int, float]:
+    readers = min(allot_for_linear(outline, runtime), -(-outline.rows // outline.slab_rows))
+    arena, features = _with_held_scores(outline, held_rows, runtime), len(outline.schema.features)
+    of_row = features * _READ_BYTE
+    of_row += outline.objective.outputs * (_LINEAR_ROW + features * _LINEAR_UPDATE)
+    passes = 2 + min(outline.learner.num_iterations, _USUAL_LINEAR_STEPS)
+    return arena.spilled_bytes, arena.budget.taken_bytes, passes * outline.rows * of_row / readers
+
+
+def _of_trees(outline: Outline, held_rows: int, runtime: Runtime) -> tuple[int, int, float]:
+    """Memory is what all the rows would take, since a sample may have to grow to that."""
+    learner, layout, outputs = outline.learner, outline.layout, outline.objective.outputs
+    allotment, shape = allot_for_trees(outline, runtime)
+    rows, ranks = max(outline.rows - held_rows, 1), outline.objective.task == "rank"
+    everything, likely = (_with_held_scores(outline, held_rows, runtime) for _ in range(2))
+    if ranks or learner.learner == "forest":  # whose samples are of a fixed size
+        drawn = (ranking if ranks else forest).sample_rows(learner, rows)
+        sample_rows, likely = drawn if drawn < rows else None, everything
+        Workset(layout, replace(shape, sampled=drawn < rows), drawn, everything, 0)
+        ranking.allocate_queries(everything, drawn * ranks)
+        everything.allocate((drawn * ranks,), np.uint64)  # the groups, while they load
+    else:
+        sample_rows = sizing.likely_rows(learner, rows, float(layout.fields["categorical"].mean()))
+        Workset(layout, replace(shape, sampled=False), rows, everything, 0)
+        if sample_rows:
+            sampler.rehearse(likely, layout, shape, outputs * outline.rows, sample_rows)
+        else:
+            likely = everything
+    memory_bytes = max(everything.budget.taken_bytes, likely.budget.taken_bytes)
+    if everything.spilled_bytes:
+        memory_bytes = runtime.budget.limit_bytes
+    spills = likely.spilled_bytes > 8 * outputs * outline.rows + 4096
+    nanoseconds = _nanoseconds(layout, learner, outputs, outline.rows, sample_rows, spills)
+    return likely.spilled_bytes, memory_bytes, nanoseconds / allotment.workers
 
 
 def _nanoseconds(
@@ -94,7 +133,7 @@ def _nanoseconds(
     if not sample_rows:
         return trees * tree + one_pass
     passes = 2 + learner.num_iterations / sizing.next_round_iterations(learner, 100)
-    applied = rows * _APPLIED_LEVEL * levels
+    applied = 0 if learner.learner == "forest" else rows * _APPLIED_LEVEL * levels
     return trees * (tree + applied) + passes * (one_pass + rows * outputs * _DRAWN_ROW)
 
 

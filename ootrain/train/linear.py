@@ -15,7 +15,7 @@ from ootrain.train import passes
 from ootrain.train.bin_sums import BinSums
 from ootrain.train.bin_trees import tree_of_bins
 from ootrain.train.journal import Journal
-from ootrain.train.setup import Request, Start, make_start
+from ootrain.train.setup import Outline, Request, Start, make_start
 from ootrain.train.spill import MAPPING_SLACK_BYTES
 
 _SCIPY_BYTES = 50_000_000
@@ -28,17 +28,23 @@ _FIRST_LOSS = 100.0
 
 
 def start_linear(request: Request, runtime: Runtime, scratch: Path) -> Start:
-    schema, budget, outputs = request.schema, runtime.budget, request.rule.objective.outputs
+    readers = allot_for_linear(Outline.of(request), runtime)
+    return make_start(request, None, runtime, scratch, readers)
+
+
+def allot_for_linear(outline: Outline, runtime: Runtime) -> int:
+    """Take the memory for the weights and the readers, and return how many readers that is."""
+    schema, budget, outputs = outline.schema, runtime.budget, outline.objective.outputs
     weights = (outputs + 1) * sum(feature.code_count for feature in schema.features)
-    stores = [store for store in (request.store, request.valid) if store]
-    reader_bytes = sum(passes.worker_bytes(schema, store.slab_rows, outputs) for store in stores)
+    slabs = filter(None, (outline.slab_rows, outline.valid_slab_rows))
+    reader_bytes = sum(passes.worker_bytes(schema, rows, outputs) for rows in slabs)
     reader_bytes += 8 * weights + MAPPING_SLACK_BYTES
     fixed_bytes = _SCIPY_BYTES + _BYTES_PER_WEIGHT * weights
     budget.require(fixed_bytes + reader_bytes, "fit a linear model on these columns")
     budget.take(fixed_bytes)
     readers = budget.workers(runtime.threads, reader_bytes, 0.8)
     budget.take(readers * reader_bytes)
-    return make_start(request, None, runtime, scratch, readers)
+    return readers
 
 
 def fit_linear(request: Request, start: Start, journal: Journal, runtime: Runtime) -> int:

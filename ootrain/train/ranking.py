@@ -22,7 +22,7 @@ from ootrain.train.job import Job
 from ootrain.train.passes import Turns
 from ootrain.train.rows import Rows, hashed
 from ootrain.train.seeds import derived_seed
-from ootrain.train.spill import RowArray
+from ootrain.train.spill import Arena, RowArray
 from ootrain.train.workset import Workset
 
 # A bucket's rows in five mapped arrays, with the pages around them.
@@ -37,6 +37,12 @@ def sample_rows(learner: LearnerOptions, rows: int) -> int:
         return min(learner.sample, rows)
     wanted = max(_FEWEST_SAMPLE_ROWS, _SAMPLE_ROWS_PER_LEAF * learner.num_leaves)
     return wanted if learner.sample == "auto" and 2 * wanted <= rows else rows
+
+
+def allocate_queries(arena: Arena, rows: int) -> tuple[RowArray, RowArray, RowArray]:
+    """The rows' order by query, which of them start a query, and their derivatives."""
+    order, starts = arena.allocate((rows,), np.uint32), arena.allocate((rows,), np.bool_)
+    return order, starts, arena.allocate((rows, 2), np.float32)
 
 
 class _Draw:
@@ -76,9 +82,7 @@ class Ranker(Booster):
             self._buckets = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
             rows = int(bounds[-1])
             self._workset = job.workset(rows, sampled=draw.chance < 1)
-            self._order = self._arena.allocate((rows,), np.uint32)
-            self._starts = self._arena.allocate((rows,), np.bool_)
-            self._derivatives = self._arena.allocate((rows, 2), np.float32)
+            self._order, self._starts, self._derivatives = allocate_queries(self._arena, rows)
             with closing(job.arena()) as arena:
                 groups = arena.allocate((rows,), np.uint64)
                 self._load(self._workset, draw, bounds[:-1].copy(), groups)

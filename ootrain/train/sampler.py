@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from ootrain.errors import OotrainError
 from ootrain.kernels.structs import MULTIPLICITY_UNIT, TILE_ROWS
 from ootrain.model.scorer import Scorer, initial_scores
 from ootrain.slab import Slab
@@ -151,6 +152,8 @@ class Sampler:
                     workset.close()
                 workset = self._job.workset(needed, sampled=True)
             self._drawn = self._fill(workset, current)
+            if not workset.rows:
+                raise OotrainError("--sample is so small that a draw kept no row. Raise it.")
             if workset.rows <= workset.capacity:
                 return self._drawn
             needed = int(_CAPACITY_MARGIN * workset.rows)

@@ -3,12 +3,14 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ootrain.errors import OotrainError
+from ootrain.errors import OotrainError, UsageError
 from ootrain.metrics import make_metric
 from ootrain.model.model import Model
+from ootrain.objectives.base import Objective
 from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
@@ -23,13 +25,16 @@ from ootrain.train.layout import Layout
 from ootrain.train.monotone import directions_of
 from ootrain.train.passes import Reader
 from ootrain.train.refit import refitted_base
-from ootrain.train.resources import Needs, allot
+from ootrain.train.resources import Allotment, Needs, allot
 from ootrain.train.rows import RowRule
 from ootrain.train.validation import Validation
 from ootrain.train.workset import Shape
 
 # Past this ratio of the mean weight to the smallest, one limb would blur the lightest rows.
 _ONE_LIMB_WEIGHT_SPREAD = 2**8
+# Times the largest label, this still leaves gradients finite.
+_LARGEST_MEAN_WEIGHT = 1e30
+_LIGHT_MEAN_WEIGHT = 0.01
 
 
 class NoRows(OotrainError):
@@ -65,11 +70,16 @@ class Request:
         init: Model | None,
         runtime: Runtime,
     ) -> "Request":
-        choices.refuse_unused(learner, validation)
+        choices.check_options(learner, validation)
         objective = choices.choose_objective(store, learner, init, runtime.progress)
         schema = choices.choose_schema(store.schema, columns)
         if init is not None:
             schema = Schema(init.columns_in(schema, store.path), schema.roles)
+            for role in sorted(_offsets_beyond(init, schema)):
+                raise UsageError(
+                    f"--init-model was trained without --{role}, and the data has one. "
+                    "Convert without it, or train afresh."
+                )
         rule = choices.choose_rule(schema, objective, validation)
         learner = choices.settle_learner(learner, objective, len(schema.features))
         directions_of(learner.monotone_constraints, schema)
@@ -90,12 +100,41 @@ class Request:
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
-def needs_of(
-    schema: Schema, slab_rows: int, rows: int, layout: Layout, learner: LearnerOptions, outputs: int
-) -> tuple[Needs, Shape]:
-    sizes = Sizes.of(layout, learner, rows)
-    shape = Shape(outputs, sizes.nodes, "weight" in schema.roles, sampled=True)
-    return Needs.of(schema, slab_rows, sizes, shape, learner), shape
+@dataclass(frozen=True)
+class Outline:
+    """As much of a training as its costs depend on, which is known before there is a store."""
+
+    schema: Schema
+    rows: int
+    slab_rows: int
+    valid_slab_rows: int | None  # of a validation store
+    max_bin: int | None
+    learner: LearnerOptions
+    objective: Objective
+
+    @classmethod
+    def of(cls, request: Request) -> "Outline":
+        store, valid = request.store, request.valid
+        sizes = store.rows, store.slab_rows, valid.slab_rows if valid else None
+        return cls(request.schema, *sizes, request.max_bin, request.learner, request.rule.objective)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """A guess, as the true one follows from the rows with each code."""
+        return Layout([choose_coding(f, None, self.max_bin) for f in self.schema.features])
+
+
+def allot_for_trees(outline: Outline, runtime: Runtime) -> tuple[Allotment, Shape]:
+    schema, learner, objective = outline.schema, outline.learner, outline.objective
+    sizes = Sizes.of(outline.layout, learner, outline.rows)
+    shape = Shape(objective.outputs, sizes.nodes, "weight" in schema.roles, sampled=True)
+    needs = Needs.of(schema, outline.slab_rows, sizes, shape, learner)
+    if outline.valid_slab_rows:
+        needs = needs.with_validation_store(schema, outline.valid_slab_rows, objective.outputs)
+    more_bytes = quantiles.worker_bytes(sizes.leaves) if objective.refit else 0
+    more_bytes += ranking.WORKER_BYTES if objective.task == "rank" else 0
+    needs = replace(needs, worker_bytes=needs.worker_bytes + more_bytes)
+    return allot(needs, -(-outline.rows // outline.slab_rows), runtime), shape
 
 
 @dataclass(frozen=True)
@@ -118,6 +157,7 @@ def make_start(
     reader = Reader(store, schema, runtime, readers)
     census = take_census(reader, request.rule)
     _check_rows(census.training_rows, "training", store)
+    _check_weights(census, schema, runtime)
     counted = zip(schema.features, count_codes(reader), strict=True)
     codings = [choose_coding(feature, counts, request.max_bin) for feature, counts in counted]
     model = resumed or _first_model(request, reader, census, metrics[0].name)
@@ -137,16 +177,7 @@ def make_start(
 def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch: Path) -> Job:
     store, schema, learner = request.store, request.schema, request.learner
     objective = request.rule.objective
-    guessed = Layout([choose_coding(f, None, request.max_bin) for f in schema.features])
-    needs, shape = needs_of(
-        schema, store.slab_rows, store.rows, guessed, learner, objective.outputs
-    )
-    if request.valid:
-        needs = needs.with_validation_store(schema, request.valid.slab_rows, objective.outputs)
-    more_bytes = quantiles.worker_bytes(needs.sizes.leaves) if objective.refit else 0
-    more_bytes += ranking.WORKER_BYTES if objective.task == "rank" else 0
-    needs = replace(needs, worker_bytes=needs.worker_bytes + more_bytes)
-    allotment = allot(needs, store.slab_count, runtime)
+    allotment, shape = allot_for_trees(Outline.of(request), runtime)
 
     start = make_start(request, resumed, runtime, scratch, allotment.readers)
     layout, directions = Layout(start.codings), directions_of(learner.monotone_constraints, schema)
@@ -186,7 +217,27 @@ def _first_model(request: Request, reader: Reader, census: Census, metric: str) 
 def validation_schema(model: Model, valid: Store) -> Schema:
     if "label" not in valid.schema.roles:
         raise OotrainError(f"{valid.path} has no label to validate on. Convert it with --label.")
-    return Schema(model.columns_in(valid.schema, valid.path), valid.schema.roles)
+    unused = _offsets_beyond(model, valid.schema)
+    roles = {role: column for role, column in valid.schema.roles.items() if role not in unused}
+    return Schema(model.columns_in(valid.schema, valid.path), roles)
+
+
+def _offsets_beyond(model: Model, schema: Schema) -> set[str]:
+    """The roles of `schema` that would add to scores, and that the model was trained without."""
+    return {"offset", "exposure"} & (schema.roles.keys() - model.schema.roles.keys())
+
+
+def _check_weights(census: Census, schema: Schema, runtime: Runtime) -> None:
+    mean = census.weight / census.training_rows
+    if _LIGHT_MEAN_WEIGHT <= mean <= _LARGEST_MEAN_WEIGHT:
+        return
+    fact = f"The weights in {schema.roles['weight'].name!r} average {mean:.3g}"
+    if not 1 / _LARGEST_MEAN_WEIGHT <= mean <= _LARGEST_MEAN_WEIGHT:
+        raise OotrainError(f"{fact}, which is too far from 1 to compute with. Scale them.")
+    runtime.progress.note(
+        f"{fact}. Penalties and --min-sum-hessian-in-leaf are in units of weight, so they will "
+        "hold the model back. Lower them, or scale the weights to average 1."
+    )
 
 
 def _check_rows(rows: int, purpose: str, store: Store) -> None:

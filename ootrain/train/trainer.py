@@ -129,6 +129,11 @@ def _train(job: Job, request: Request, checkpoint: Checkpoint) -> TrainResult:
         best = goal if is_forest else validation.best_iteration(first, patience)[0]
         model = model.first_iterations(best) if patience else model
         metrics = validation.final_metrics(model.iterations)
+    if not model.used_features():
+        job.runtime.progress.note(
+            "No tree found a split, so the model is a constant. Check the features, "
+            "--min-data-in-leaf and --min-sum-hessian-in-leaf."
+        )
     return TrainResult(
         model, model.iterations, job.reader.passes, job.census.training_rows, booster.sample_rows,
         _bytes_read(request), metrics, best, dict(booster.timings),

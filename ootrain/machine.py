@@ -9,20 +9,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ootrain.budget import Budget
+from ootrain.budget import PROGRAM_BYTES, Budget
 from ootrain.options import RunOptions, StopOptions
 from ootrain.progress import Progress
 from ootrain.runtime import Runtime
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+# A thread's stack and its share of the allocators' arenas: seldom resident, but always reserved.
+_THREAD_RESERVED_BYTES = 48_000_000
 
 
 def make_runtime(run: RunOptions, stop: StopOptions, progress: Progress) -> Runtime:
     """A runtime for the options given, with this machine's defaults for the rest."""
     return Runtime(
         budget=Budget(available_bytes() // 2 if run.memory is None else run.memory),
-        threads=run.threads or available_cores(),
+        threads=_within_data_limit(run.threads or available_cores()),
         scratch=run.scratch,
         progress=progress,
         deadline=time.monotonic() + stop.time_limit if stop.time_limit else None,
@@ -45,6 +47,14 @@ def available_cores() -> int:
         if words[0].isdecimal():
             cores = min(cores, math.ceil(int(words[0]) / int(words[1])))
     return cores
+
+
+def _within_data_limit(threads: int) -> int:
+    """`ulimit -d` counts memory that is merely reserved, so it bounds the threads."""
+    data_limit = resource.getrlimit(resource.RLIMIT_DATA)[0]
+    if data_limit == resource.RLIM_INFINITY:
+        return threads
+    return min(threads, max((data_limit - PROGRAM_BYTES) // _THREAD_RESERVED_BYTES, 2))
 
 
 def peak_memory_bytes() -> int:

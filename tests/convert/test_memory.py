@@ -8,6 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ootrain.machine import make_runtime
+from ootrain.options import RunOptions, StopOptions
+from ootrain.progress import Progress
 from ootrain.store.reader import open_store
 from tests.convert.converting import write, write_parquet
 
@@ -51,3 +54,11 @@ def test_reading_and_writing_leave_pandas_unimported(tmp_path):
         print("pandas" in sys.modules)
     """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"False\n"
+
+
+def test_a_limit_on_the_data_segment_bounds_the_threads(monkeypatch):
+    def threads(limit):
+        monkeypatch.setattr(resource, "getrlimit", lambda _: (limit, limit))
+        return make_runtime(RunOptions(threads=8), StopOptions(), Progress()).threads
+
+    assert [*map(threads, (resource.RLIM_INFINITY, 2 * 10**9, 512 * 10**6))] == [8, 8, 4]

@@ -1,5 +1,6 @@
-"""What the library tells whoever is watching. This base class tells nobody."""
+"""What the library tells whoever is watching. This base class passes on only warnings."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,6 +8,10 @@ from contextlib import contextmanager
 class Progress:
     def note(self, message: str) -> None:
         """Report one line, such as a choice that was made for the user."""
+
+    def warn(self, message: str) -> None:
+        """Report that the input may not mean what it was read as. Nothing silences this."""
+        warnings.warn(message, stacklevel=2)
 
     @contextmanager
     def task(

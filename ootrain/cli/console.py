@@ -28,7 +28,7 @@ def log(message: str) -> None:
 
 @contextmanager
 def console_progress(quiet: bool) -> Iterator[Progress]:
-    progress = Progress() if quiet else _Bars() if _on_terminal() else _Lines()
+    progress = _Quiet() if quiet else _Bars() if _on_terminal() else _Lines()
     notices = ["Compiling kernels for this processor. Later runs reuse them."]
 
     def say_compiling() -> None:
@@ -42,7 +42,12 @@ def console_progress(quiet: bool) -> Iterator[Progress]:
         compile_listeners.remove(say_compiling)
 
 
-class _Lines(Progress):
+class _Quiet(Progress):
+    def warn(self, message: str) -> None:
+        log(f"Warning: {message}")
+
+
+class _Lines(_Quiet):
     def note(self, message: str) -> None:
         log(message)
 
@@ -84,6 +89,9 @@ class _Bars(Progress):
     def note(self, message: str) -> None:
         with suppress(OSError), self._tqdm.external_write_mode(file=sys.stderr):
             log(message)
+
+    def warn(self, message: str) -> None:
+        self.note(f"Warning: {message}")
 
     @contextmanager
     def task(

@@ -17,7 +17,7 @@ from ootrain.convert.encoder import columns_of, conventions_of
 from ootrain.convert.filling import State, fill_store
 from ootrain.convert.journal import Journal
 from ootrain.convert.preparation import examine, reserve
-from ootrain.convert.respelling import check_letter_case, note_near_twins
+from ootrain.convert.respelling import refuse_respelt, warn_of_twins
 from ootrain.convert.survey import draw_sample
 from ootrain.convert.tally import Tally
 from ootrain.errors import OotrainError, TryAgain, UsageError
@@ -152,8 +152,9 @@ class _Conversion:
             return self._nothing_to_add(sources)
         known = Tally.from_json(base.settings["first_tally"]) if base else None
         state = fill_store(self._writer, table, state, self._conventions, choice, known, runtime)
-        table.note_empty_rows(runtime)
-        note_near_twins(state.schema, runtime.progress)
+        if skipped := table.skipped_rows():
+            runtime.progress.note(skipped)
+        warn_of_twins(state.schema, runtime.progress)
         manifest = self._commit(state, choice, records)
         drift = _drift(base.schema, known, state) if base and known else []
         return ConvertResult(manifest.rows, state.rows, len(sources), manifest, drift)
@@ -176,7 +177,7 @@ class _Conversion:
     def _survey(self, table: Table, choice: Choice) -> State | None:
         started_at = time.monotonic()
         if self._like:
-            check_letter_case(table, self._like, self._conventions)
+            refuse_respelt(table, self._like, self._conventions)
         job = _digest([self._job, self._base and self._base.fingerprint])
         draw = partial(draw_sample, journal=Journal(commit.survey_file(self._writer.path), job))
         findings = examine(table, choice, self._conventions, self._runtime, draw)

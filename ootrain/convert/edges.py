@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ootrain.kernels.binning import CELLS, bin_numbers, choose_cuts
+from ootrain.kernels.binning import CELLS, KINDS, bin_numbers, choose_cuts
 from ootrain.schema import Column
 from ootrain.slab import Slab
 
 _DOMINANT_SHARE = 0.25
-_RUN_ROWS = 1024
+_RUN_ROWS = 512
+_ALL_PRESENT = np.empty(0, np.bool_)
 _HUGE = 1e38  # parts the infinities from all else, and still fits a float32
 _BESIDE_ZERO = 2e-35  # LightGBM, which runs exported models, cannot tell up to 1e-35 from 0
 
@@ -96,16 +97,28 @@ class Binner:
             start += len(feature.edges) + 2**steps
         self._edges = np.concatenate([np.empty(0), *padded])
 
-    def write(self, matrix: np.ndarray, features: np.ndarray, slab: Slab, row: int) -> np.ndarray:
-        """Bin `matrix[feature, row]` into `slab`. Returns the count of blanks in each."""
+    def write(
+        self,
+        matrix: np.ndarray,
+        features: np.ndarray,
+        slab: Slab,
+        row: int,
+        present: np.ndarray = _ALL_PRESENT,
+    ) -> np.ndarray:
+        """Bin `matrix[feature, row]` into `slab`. Rows that are not `present` are blanks, like NaN.
+
+        Returns three rows: each feature's count of blanks, its least value and its greatest.
+        """
         assert row + matrix.shape[1] <= slab.capacity
-        code_bytes, blanks = slab.code_bytes[features], np.empty(len(features), np.int64)
-        starts = slab.offsets[features] + row * code_bytes
+        kind = KINDS.index(matrix.dtype) if matrix.dtype in KINDS else 0
+        data = np.ascontiguousarray(matrix, KINDS[kind]).reshape(-1).view(np.uint8)
+        data.flags.writeable = False  # or the kernel would be compiled for both sorts
+        numbers = data, kind, matrix.shape[1], present
         tables = self._grids, self._searches, self._cell_codes, self._edges
-        matrix = np.require(matrix, np.float64, ["C", "W"])
-        below = np.empty(_RUN_ROWS, np.int32)
-        bin_numbers(matrix, features, *tables, slab.buffer, starts, code_bytes, below, blanks)
-        return blanks
+        target = slab.buffer, slab.offsets, slab.code_bytes, row
+        seen = np.empty((3, len(features)))
+        bin_numbers(*numbers, features, *tables, *target, np.empty((4, _RUN_ROWS)), seen)
+        return seen
 
     def _lay_grid(self, position: int, edges: np.ndarray) -> int:
         """Returns the steps that bisecting the fullest cell takes."""

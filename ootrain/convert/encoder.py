@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ootrain.convert.edges import Binner
 from ootrain.convert.levels import Levels, Newcomers
+from ootrain.convert.respelling import Twins, has_words
 from ootrain.convert.roles import MOST_CLASSES, TOO_MANY_CLASSES, role_values
 from ootrain.convert.tally import Tally
 from ootrain.errors import OotrainError
@@ -17,7 +18,7 @@ from ootrain.options import TextOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Column, Role, Schema
 from ootrain.slab import Slab
-from ootrain.tables import values
+from ootrain.tables import arrays, values
 from ootrain.tables.cells import UNTYPED, BadCell, Cells, Job
 from ootrain.tables.names import listed
 from ootrain.tables.spellings import to_keys
@@ -60,6 +61,7 @@ class _Outcome:
     # A column's position, the slab row that the newcomers count from, and the error if they are
     # classes that find no room.
     newcomers: list[tuple[int, int, Newcomers, OotrainError | None]] = field(default_factory=list)
+    respelt: dict[int, str] = field(default_factory=dict)
 
 
 class Encoder:
@@ -71,6 +73,10 @@ class Encoder:
         self.columns = columns_of(schema)
         self.tally = Tally.empty(len(self.columns))
         self.known_range: Tally | None = None  # if set, values outside it are counted
+        # When frozen: for a column's position, the first value that respells one of its levels.
+        self.respelt: dict[int, str] = {}
+        frozen = enumerate(() if most_levels else schema.features)
+        self._twins = {position: Twins(column) for position, column in frozen if has_words(column)}
         self._conventions, self._runtime = conventions, runtime
         self._feature_count = len(schema.features)
         self._roles: list[Role] = sorted(schema.roles)
@@ -118,6 +124,8 @@ class Encoder:
                 outcome.tally.unkept[position] += unkept
                 self._store_codes(slab, position, row + newcomers.rows, codes)
             self.tally += outcome.tally
+            for position, description in outcome.respelt.items():
+                self.respelt.setdefault(position, description)
 
     def _run(self, slab: Slab, first_row: int, job: Job) -> _Outcome:
         outcome = _Outcome(Tally.empty(len(self.columns)))
@@ -148,6 +156,11 @@ class Encoder:
         column, spelt = self.columns[position], self._conventions.with_decimal(cells.decimal)
         if column.categorical:
             self._encode_levels(cells, array, position, slab, row, outcome)
+        elif self._is_binned_as_stored(column, array):
+            numbers = arrays.view(array, values.NUMPY_TYPES[array.type.id])[np.newaxis]
+            present = [arrays.flags(array.is_valid())] if array.null_count else []
+            seen = self._binner.write(numbers, np.array([position]), slab, row, *present)
+            outcome.tally.see_one(position, *seen[:, 0].tolist())
         elif position < self._feature_count:
             numbers = values.to_numbers(array, column.value_type, spelt)
             self._bin(numbers[np.newaxis], np.array([position]), slab, row, outcome.tally)
@@ -158,6 +171,10 @@ class Encoder:
             blanks = np.count_nonzero(found != found)
             outcome.tally.see(position, blanks, np.fmin.reduce(found), np.fmax.reduce(found))
 
+    def _is_binned_as_stored(self, column: Column, array: pa.Array) -> bool:
+        plain = column.name in self._plain and array.type.id in values.NUMPY_TYPES
+        return plain and not (self._conventions.null_values or self.known_range)
+
     def _encode_levels(
         self, cells: Cells, array: pa.Array, position: int, slab: Slab, row: int, outcome: _Outcome
     ) -> None:
@@ -165,12 +182,19 @@ class Encoder:
         spelt, room = self._conventions.with_decimal(cells.decimal), levels.room
         keys = to_keys(array, column.value_type, spelt)
         codes = levels.codes(keys)
-        blanks = len(codes) - np.count_nonzero(codes)
-        outcome.tally.missing[position] += blanks
-        self._store_codes(slab, position, slice(row, row + len(codes)), codes)
-        if codes.min() != ABSENT:
+        outcome.tally.missing[position] += len(codes) - np.count_nonzero(codes)
+        all_known = codes.min() != ABSENT
+        self._store_codes(slab, position, slice(row, row + len(codes)), codes, all_known)
+        if all_known:
             return
         unknown = np.flatnonzero(codes == ABSENT)
+        if position in self._twins and position not in self.respelt:
+            try:
+                count, first = self._twins[position].find(cells, array, unknown)
+            except BadCell as bad:
+                raise BadCell(unknown[bad.index], bad.complaint) from None
+            if count:
+                outcome.respelt.setdefault(position, first)
         overflow = None
         if position >= self._feature_count:
             frozen = f"which is not among the classes {listed(levels.names)}. Repair the label."
@@ -184,19 +208,23 @@ class Encoder:
             outcome.tally.unkept[position] += len(unknown)
 
     def _store_codes(
-        self, slab: Slab, position: int, rows: slice | np.ndarray, codes: np.ndarray
+        self,
+        slab: Slab,
+        position: int,
+        rows: slice | np.ndarray,
+        codes: np.ndarray,
+        all_known: bool = False,
     ) -> None:
         if position < self._feature_count:
-            slab.codes[position][rows] = np.maximum(codes, 0)
+            slab.codes[position][rows] = codes if all_known else np.maximum(codes, 0)
         else:
             slab.roles["label"][rows] = np.where(codes > 0, codes - 1, np.nan)
 
     def _bin(
         self, matrix: np.ndarray, features: np.ndarray, slab: Slab, row: int, tally: Tally
     ) -> None:
-        blanks = self._binner.write(matrix, features, slab, row)
-        least, greatest = np.fmin.reduce(matrix, axis=1), np.fmax.reduce(matrix, axis=1)
-        tally.see(features, blanks, least, greatest)
+        blanks, least, greatest = self._binner.write(matrix, features, slab, row)
+        tally.see(features, blanks.astype(np.int64), least, greatest)
         if self.known_range:
             low, high = self.known_range.least[features], self.known_range.greatest[features]
             for index in np.flatnonzero((least < low) | (greatest > high)):

@@ -63,10 +63,12 @@ def infer_type(chunks: Chunks, conventions: Conventions, categorical: bool) -> V
     """
     census = _Census()
     declared: dict[ValueType, int] = {}
+    of_blanks: set[ValueType | None] = {None}
     for chunk in chunks():
-        if chunk.array.null_count == len(chunk.array):
-            continue
         kind = values.declared_type(chunk.array.type)
+        if chunk.array.null_count == len(chunk.array):
+            of_blanks.add(kind)
+            continue
         if kind is None:
             _count(census, chunk, conventions.with_decimal(chunk.decimal))
         else:
@@ -74,6 +76,8 @@ def infer_type(chunks: Chunks, conventions: Conventions, categorical: bool) -> V
             declared.setdefault(kind, int(chunk.picks[0]))
             census.rows[kind] += len(chunk.array) - chunk.array.null_count
             census.spellings[kind] += 1
+    if not census.rows.total():  # The sample may have missed every value of a sparse column.
+        return min(filter(None, of_blanks), default="number")
     if "text" in declared:
         if (
             not categorical

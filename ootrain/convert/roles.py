@@ -35,7 +35,9 @@ def role_values(role: Role, column: Column, array: pa.Array, spelt: Conventions)
     elif role == "offset":
         _require(np.isfinite(numbers), "a finite offset")
     # One NaN and one zero, so that the stored bytes do not depend on the file's format.
-    return np.where(np.isnan(numbers), np.nan, numbers + 0.0)
+    numbers += 0.0
+    numbers[np.isnan(numbers)] = np.nan
+    return numbers
 
 
 def _require(valid: np.ndarray, what: str) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ootrain.convert import memory
 from ootrain.convert.encoder import Encoder, columns_of, conventions_of, parser_types
 from ootrain.convert.kept import Keeper
-from ootrain.convert.respelling import check_letter_case
+from ootrain.convert.respelling import refuse_respelt, warn_of_respelt
 from ootrain.errors import OotrainError
 from ootrain.options import TextOptions
 from ootrain.runtime import Runtime
@@ -56,7 +56,7 @@ def read_slabs(
         allowance = memory.allow(table, types, schema.names, runtime, keeper.names)
         conventions = conventions_of(text, schema)
         encoder = Encoder(schema, conventions, 0, runtime)
-        check_letter_case(table, schema, conventions)
+        refuse_respelt(table, schema, conventions)
         cursor = Cursor(table.files, allowance.request)
 
         def filled() -> Iterator[tuple[Slab, pa.Table]]:
@@ -74,7 +74,9 @@ def read_slabs(
         with closing(cursor):
             yield from runtime.ordered(lambda both: work(*both), filled(), len(slabs))
         table.check_unchanged()
-        table.note_empty_rows(runtime)
+        if skipped := table.skipped_rows():
+            runtime.progress.warn(f"{skipped} They get no score.")
+        warn_of_respelt(encoder.respelt.values(), runtime.progress)
         _note_unseen(encoder, cursor.row, runtime)
 
 

@@ -40,6 +40,12 @@ class Tally:
         self.least[positions] = np.fmin(self.least[positions], least)
         self.greatest[positions] = np.fmax(self.greatest[positions], greatest)
 
+    def see_one(self, position: int, blanks: float, least: float, greatest: float) -> None:
+        """As `see`, in a fifth of the time. Neither limit may be NaN."""
+        self.missing[position] += int(blanks)
+        self.least[position] = min(self.least[position], least)
+        self.greatest[position] = max(self.greatest[position], greatest)
+
     def statistics(
         self, columns: Sequence[Column], rows: int, unique: Collection[str]
     ) -> dict[str, ColumnStatistics]:

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from ootrain.kernels.jit import kernel
+from ootrain.kernels.intrinsics import use_wide_vectors
+from ootrain.kernels.jit import helper, kernel
 
 CELLS = 1024
 _LAST_CELL = float(CELLS - 1)
+KINDS = tuple(map(np.dtype, (np.float64, np.float32, np.int64, np.int32)))  # binned as they are
 
 
 @kernel
@@ -65,53 +67,111 @@ def choose_cuts(counts: np.ndarray, commonest: int, most_bins: int, cuts: np.nda
     return made
 
 
+@helper
+def _load(data: np.ndarray, kind: int, start: int, values: np.ndarray) -> None:
+    """Fill `values` from position `start` of `data`, the bytes of numbers of one of KINDS."""
+    if kind == 0:
+        doubles = data.view(np.float64)[start:]
+        for row in range(len(values)):
+            values[row] = doubles[row]
+    elif kind == 1:
+        singles = data.view(np.float32)[start:]
+        for row in range(len(values)):
+            values[row] = singles[row]
+    elif kind == 2:
+        longs = data.view(np.int64)[start:]
+        for row in range(len(values)):
+            values[row] = longs[row]
+    else:
+        integers = data.view(np.int32)[start:]
+        for row in range(len(values)):
+            values[row] = integers[row]
+
+
+@helper
+def _extremes(lows: np.ndarray, highs: np.ndarray, count: int) -> tuple[float, float]:
+    """Folded in halves, since LLVM does not vectorise a running minimum."""
+    while count > 1:
+        half = count // 2
+        count -= half
+        later_lows, later_highs = lows[count:], highs[count:]
+        for at in range(half):
+            lows[at] = later_lows[at] if later_lows[at] < lows[at] else lows[at]
+            highs[at] = later_highs[at] if later_highs[at] > highs[at] else highs[at]
+    return lows[0], highs[0]
+
+
 @kernel
 def bin_numbers(
-    matrix: np.ndarray,
+    data: np.ndarray,
+    kind: int,
+    rows: int,
+    present: np.ndarray,
     features: np.ndarray,
     grids: np.ndarray,
     searches: np.ndarray,
     cell_codes: np.ndarray,
     all_edges: np.ndarray,
     buffer: np.ndarray,
-    starts: np.ndarray,
+    offsets: np.ndarray,
     code_bytes: np.ndarray,
-    below: np.ndarray,
-    blanks: np.ndarray,
+    first_row: int,
+    scratch: np.ndarray,
+    seen: np.ndarray,
 ) -> None:
-    """Write the codes of `matrix[i]`, which is `features[i]`, to `buffer` from `starts[i]` on.
+    """Write the codes of `features`, whose `rows` values each follow one another in `data`.
+
+    Blanks are NaN, or are False in `present` unless that is empty. `seen[:, i]` gets a feature's
+    count of blanks, and its least and greatest value.
 
     A feature's grid (origin, scale) puts a value in a cell, and `cell_codes` counts the edges in
     earlier cells. Its search (first edge, steps) bisects the few edges that share the cell; they
-    are padded with inf. `below` is scratch for a run of rows: each stage is a loop of its own over
-    that run, because one fused loop compiles to branches that cannot be predicted.
+    are padded with inf. `scratch` holds a run of rows: each stage is a loop of its own over that
+    run, because one fused loop compiles to branches that cannot be predicted.
     """
+    use_wide_vectors()
+    run = scratch.shape[1]
+    below, lows, highs = scratch[1].view(np.int32), scratch[2], scratch[3]
+    lanes = max(min(rows, run), 1)
     for column in range(len(features)):
         feature = features[column]
         origin, scale = grids[feature, 0], grids[feature, 1]
         edges, cells = all_edges[searches[feature, 0] :], cell_codes[feature]
         missing = 0
-        for start in range(0, matrix.shape[1], len(below)):
-            values = matrix[column, start : start + len(below)]
+        for lane in range(lanes):
+            lows[lane], highs[lane] = np.inf, -np.inf
+        for start in range(0, rows, run):
+            values = scratch[0][: rows - start]
+            _load(data, kind, column * rows + start, values)
+            flags = present[start : start + run]
+            for row in range(len(flags)):
+                values[row] = values[row] if flags[row] else np.nan
+            for row in range(len(values)):
+                value, low, high = values[row], lows[row], highs[row]
+                missing += value != value
+                lows[row] = value if value < low else low
+                highs[row] = value if value > high else high
             for row in range(len(values)):
                 cell = (values[row] - origin) * scale
                 cell = cell if cell > 0.0 else 0.0
                 below[row] = np.int32(cell if cell < _LAST_CELL else _LAST_CELL)
+            top = max(searches[feature, 1] - 1, 0)
+            probes = edges[(1 << top) - 1 :]
             for row in range(len(values)):
-                below[row] = cells[np.uint32(below[row])]
-            for shift in range(searches[feature, 1] - 1, -1, -1):
+                code = cells[np.uint32(below[row])]
+                below[row] = code + (np.int32(probes[code] < values[row]) << top)
+            for shift in range(top - 1, -1, -1):
                 probes = edges[(1 << shift) - 1 :]
                 for row in range(len(values)):
                     below[row] += np.int32(probes[np.uint32(below[row])] < values[row]) << shift
             # NaN is in the first cell and above no edge, so its code stays at 0.
-            for row in range(len(values)):
-                below[row] += values[row] == values[row]
-                missing += values[row] != values[row]
-            codes = buffer[starts[column] + start * code_bytes[column] :]
-            if code_bytes[column] == 1:
+            codes = buffer[offsets[feature] + (first_row + start) * code_bytes[feature] :]
+            if code_bytes[feature] == 1:
                 for row in range(len(values)):
-                    codes[row] = below[row]
+                    codes[row] = below[row] + (values[row] == values[row])
             else:
                 for row in range(len(values)):
-                    codes[2 * row], codes[2 * row + 1] = below[row], below[row] >> 8
-        blanks[column] = missing
+                    code = below[row] + (values[row] == values[row])
+                    codes[2 * row], codes[2 * row + 1] = code, code >> 8
+        seen[0, column] = missing
+        seen[1, column], seen[2, column] = _extremes(lows, highs, lanes)

@@ -17,6 +17,9 @@ from ootrain.tables.spill import Spill
 
 _BATCH_ROWS = 65536
 _BATCH_VALUES = 2**18
+# One long column decodes a fifth faster than several short ones, and takes fewer calls to bin.
+_LONG_BATCHES = 2
+_JOB_VALUES = 2**20
 _BATCH_TEXT_BYTES = 2**21
 # An open column holds a page, and a dictionary both as read and as decoded.
 _PAGES_BYTES = 2**22
@@ -87,8 +90,10 @@ class Stretch:
 
     def jobs(self, start: int, stop: int) -> Iterator[Job]:
         """Jobs for these rows of the file. They must end before later rows are asked for."""
-        for block in self._blocks:
-            yield partial(block.cells, start, stop)
+        by_values = _JOB_VALUES * len(self._blocks) // ((stop - start) * len(self.request.types))
+        together = max(min(by_values, len(self._blocks) // (4 * self.request.threads)), 1)
+        for first in range(0, len(self._blocks), together):
+            yield partial(_cells_of, self._blocks[first : first + together], start, stop)
         if stop == self.rows.stop:
             self._blocks = []  # they refer to the stretch, which can now go with its last job
         keys = [key for key in self.file.source.folder_keys if key not in self.file.types]
@@ -139,7 +144,10 @@ class Stretch:
         longest = max((column.length for column in columns), default=1)
         by_text = _BATCH_TEXT_BYTES // max(row_bytes, 1)
         by_width = 16 * _BATCH_VALUES // max(len(columns), 1)
-        rows = min(_BATCH_ROWS, max(by_width, 4096), by_text, _BATCH_VALUES // max(longest, 1))
+        by_memory = self.request.open_bytes // (32 * max(len(columns), 1))
+        roomy = min(by_memory, 4 * by_width, _LONG_BATCHES * _BATCH_ROWS)
+        usual = min(_BATCH_ROWS, max(by_width, 4096))
+        rows = min(max(usual, roomy), by_text, _BATCH_VALUES // max(longest, 1))
         return 1 << max(rows, 1).bit_length() - 1
 
     def _cut_into_blocks(self, columns: list[_Column]) -> Iterator[list[_Column]]:
@@ -236,6 +244,11 @@ class _Block:
                 if column.name not in stretch.request.types:
                     batch = batch.drop_columns([column.name])
         return parquet_types.simplified(batch, stretch.request.verbatim, locate)
+
+
+def _cells_of(blocks: list[_Block], start: int, stop: int) -> Iterator[Cells]:
+    for block in blocks:
+        yield from block.cells(start, stop)
 
 
 def _is_dictionary_encoded(chunk: Any) -> bool:

@@ -69,9 +69,10 @@ def _as_text(array: pa.Array, value_type: ValueType, conventions: Conventions) -
     if pa.types.is_floating(array.type):
         return _spell_floats(array)
     text = values.as_string(array)
-    if value_type == "number" and conventions.decimal == ",":
-        return pc.replace_substring(text, ",", ".")
-    return text
+    if value_type != "number":
+        return text
+    text = values.ungrouped(text, conventions)
+    return pc.replace_substring(text, ",", ".") if conventions.decimal == "," else text
 
 
 def _spell_floats(array: pa.Array) -> pa.Array:

@@ -107,13 +107,15 @@ class Table:
         for file in self.files:
             file.source.check_unchanged()
 
-    def note_empty_rows(self, runtime: Runtime) -> None:
+    def skipped_rows(self) -> str:
+        """A sentence on the empty rows that reading has passed over, if there were any."""
         counted = [file for file in self.files if isinstance(file, CsvFile) and file.empty_rows]
-        if counted:
-            runtime.progress.note(
-                f"Skipped {sum(file.empty_rows for file in counted):,} empty rows (nothing but "
-                f"separators), the first in {counted[0].source.name}."
-            )
+        if not counted:
+            return ""
+        return (
+            f"Skipped {sum(file.empty_rows for file in counted):,} empty rows (nothing but "
+            f"separators), the first in {counted[0].source.name}."
+        )
 
     def _layouts(self) -> list[list[TableFile]]:
         """The files, grouped by their columns. Parts with no rows matter only if all are so."""

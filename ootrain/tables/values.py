@@ -133,7 +133,8 @@ def to_integers(array: pa.Array, conventions: Conventions) -> pa.Array:
     """Whole numbers as int64, with every digit."""
     array = arrays.decoded(array)
     if is_text(array.type):
-        array = pc.replace_substring_regex(cleaned(array, conventions), r"[.,]0*$", "")
+        text = plain_number_text(cleaned(array, conventions), conventions)
+        array = pc.replace_substring_regex(text, r"\.0*$", "")
     elif declared_type(array.type) == "timestamp":
         raise BadCell(_first_present(array), "but it holds numbers elsewhere. Give it one type.")
     return cast_or_blame(array, pa.int64(), "but a time must be a whole number or a date.")
@@ -162,15 +163,21 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
 
 def plain_number_text(text: pa.Array, conventions: Conventions) -> pa.Array:
     """Respell numbers with a decimal point and no thousands separators."""
-    mark = conventions.decimal
-    if conventions.grouped:
-        separator = rf"[{'.' if mark == ',' else ','}' \x{{a0}}\x{{202f}}]"
-        pattern = rf"^[-+]?[1-9]\d{{0,2}}({separator}\d{{3}})+([{mark}]\d*)?$"
-        joined = pc.replace_substring_regex(text, separator, "")
-        text = pc.if_else(pc.match_substring_regex(text, pattern), joined, text)
-    if mark == ",":
+    text = ungrouped(text, conventions)
+    if conventions.decimal == ",":
         text = pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
     return text
+
+
+def ungrouped(text: pa.Array, conventions: Conventions) -> pa.Array:
+    """Without thousands separators, if the user has named the decimal mark."""
+    if not conventions.grouped:
+        return text
+    mark = conventions.decimal
+    separator = rf"[{'.' if mark == ',' else ','}' \x{{a0}}\x{{202f}}]"
+    pattern = rf"^[ \t]*[-+]?[1-9]\d{{0,2}}({separator}\d{{3}})+([{mark}]\d*)?[ \t]*$"
+    joined = pc.replace_substring_regex(text, separator, "")
+    return pc.if_else(pc.match_substring_regex(text, pattern), joined, text)
 
 
 def parse_with_format(text: pa.Array, date_format: str) -> pa.Array:
@@ -185,9 +192,8 @@ def _parse_numbers(array: pa.Array, boolean: bool, conventions: Conventions) -> 
         return numbers
     text = cleaned(array, conventions)
     if boolean:
-        text = pc.replace_substring(
-            pc.replace_substring(pc.ascii_lower(text), "true", "1"), "false", "0"
-        )
+        text = pc.replace_substring_regex(pc.ascii_lower(text), "^true$", "1")
+        text = pc.replace_substring_regex(text, "^false$", "0")
     try:
         return cast_or_blame(plain_number_text(text, conventions), pa.float64(), NOT_A_NUMBER)
     except BadCell as bad:

@@ -31,6 +31,9 @@ class Notes(Progress):
     def note(self, message):
         self.notes.append(message)
 
+    def warn(self, message):
+        self.notes.append(f"Warning: {message}")
+
 
 def runtime(memory=2 * 10**9, threads=2, progress=None):
     return Runtime(Budget(memory), threads, progress=progress or Notes())

@@ -191,3 +191,21 @@ def test_too_many_classes_are_refused(tmp_path, monkeypatch, sample_rows):
     monkeypatch.setattr(describe, "MOST_CLASSES", 5)
     monkeypatch.setattr("ootrain.convert.encoder.MOST_CLASSES", 5)
     assert "--label" in refusal(column_file(tmp_path, "abcdefgh"), label="x")
+
+
+def test_thousands_are_not_taken_for_a_fraction_in_times_and_codes(tmp_path):
+    path = write(tmp_path / "a.csv", "t\tcode\n1.000\t1.000\n2\t1\n3\t1000\n")
+    stored = convert(path, time="t", categorical=("code",), decimal=",")
+    assert stored.roles["time"] == [1000, 2, 3]
+    assert stored.words("code") == ["1000", "1", "1000"]
+    assert "line 2" in refusal(column_file(tmp_path, ['"1,000"', 2]), time="x")
+
+
+def test_a_word_that_only_holds_a_boolean_is_none(tmp_path):
+    assert "'-true'" in refusal(column_file(tmp_path, ["true", "false"] * 10 + ["-true"]))
+
+
+@pytest.mark.parametrize("cell", ["31/02/2024", "2024-02-31"])
+def test_a_day_that_does_not_exist_is_refused(tmp_path, cell):
+    path = column_file(tmp_path, ["29/02/2024"] * 20 + [cell])
+    assert f"line 22: column 'x' holds '{cell}'" in refusal(path, date_format="%d/%m/%Y")

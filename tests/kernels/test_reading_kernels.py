@@ -123,8 +123,22 @@ def test_binning_agrees_with_searchsorted():
     values = np.concatenate([edges, *(np.nextafter(edges, way) for way in (-np.inf, np.inf))])
     values = np.append(values, [np.nan, np.inf, -np.inf])
     slab, order = Slab(Schema(features, {}), len(values) + 5), np.arange(len(features))[::-1].copy()
-    blanks = Binner(features).write(np.tile(values, (len(features), 1)), order, slab, 5)
+    blanks = Binner(features).write(np.tile(values, (len(features), 1)), order, slab, 5)[0]
     assert blanks.tolist() == [1] * len(features)
     for feature, codes in zip(features, slab.codes, strict=True):
         expected = np.where(np.isnan(values), 0, 1 + feature.edges.searchsorted(values))
         assert codes.tolist() == [0] * 5 + expected.tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int32, np.uint8])
+@pytest.mark.parametrize("rows", [1, 7, 512, 1501])
+def test_binning_takes_any_type_and_finds_blanks_and_extremes(dtype, rows):
+    random = np.random.default_rng(rows)
+    values, present = (random.random(rows) * 200).astype(dtype), random.random(rows) < 0.8
+    present[0] = True
+    features = (Column("x", edges=np.arange(0.5, 200, 3)),)
+    slab = Slab(Schema(features, {}), rows)
+    seen = Binner(features).write(values[np.newaxis], np.array([0]), slab, 0, present)
+    assert seen[:, 0].tolist() == [(~present).sum(), values[present].min(), values[present].max()]
+    expected = present * (1 + features[0].edges.searchsorted(values))
+    assert slab.codes[0].tolist() == expected.tolist()

@@ -76,7 +76,9 @@ class LearnerOptions:
     max_delta_step: float | None = option(
         None, "Largest leaf value before shrinkage; 0 for none. Default: set by the objective."
     )
-    lambda_l1: float = option(0.0, "L1 penalty on leaf values.", low=0)
+    lambda_l1: float | None = option(
+        None, "L1 penalty on leaf values. Default: 0, or 5 if one of two classes is rare.", low=0
+    )
     lambda_l2: float = option(0.0, "L2 penalty on leaf values.", low=0)
     min_gain_to_split: float = option(0.0, "Smallest gain worth a split.", low=0)
     feature_fraction: float = option(1.0, "Share of the features for each tree.", above=0, high=1)

@@ -17,6 +17,7 @@ from ootrain.schema import Column, Schema
 from ootrain.settings import flag
 from ootrain.store.reader import Store
 from ootrain.tables.names import parse_time, resolve_names
+from ootrain.train.census import Census
 from ootrain.train.rows import RowRule
 
 _LINEAR_OPTIONS = (
@@ -30,6 +31,7 @@ _LINEAR_OPTIONS = (
 )
 # The share of the features that a split of a regression forest chooses from.
 _FOREST_FRACTION = 0.8
+_RARE_SHARE, _RARE_PENALTY_ROWS = 0.005, 5
 
 
 def choose_schema(schema: Schema, columns: ColumnOptions) -> Schema:
@@ -167,6 +169,21 @@ def settle_learner(learner: LearnerOptions, objective: Objective, features: int)
             )
         raise UsageError(f"--init-model has {flag(name)} {value:g}, which cannot be changed.")
     return replace(learner, objective=objective.name, max_delta_step=step, **own)
+
+
+def settle_penalty(
+    learner: LearnerOptions, objective: Objective, census: Census, progress: Progress
+) -> LearnerOptions:
+    """With a rare class, leaves gather round single rows of it, and the model ends worse than a
+    constant. An L1 penalty of a few rows stops that, and hardly slows a leaf that has many."""
+    if learner.lambda_l1 is not None:
+        return learner
+    share = min(census.means[0], 1 - census.means[0]) if objective.task == "binary" else 1
+    if share >= _RARE_SHARE or learner.learner != "gbdt":
+        return replace(learner, lambda_l1=0.0)
+    penalty = _RARE_PENALTY_ROWS * census.weight / census.training_rows
+    progress.note(f"One class is {share:.2g} of the rows, so --lambda-l1 is {penalty:.3g}.")
+    return replace(learner, lambda_l1=penalty)
 
 
 def choose_rule(schema: Schema, objective: Objective, options: ValidationOptions) -> RowRule:

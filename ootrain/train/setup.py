@@ -10,12 +10,13 @@ from typing import Any
 from ootrain.errors import OotrainError, UsageError
 from ootrain.metrics import make_metric
 from ootrain.model.model import Model
+from ootrain.model.tree import Tree
 from ootrain.objectives.base import Objective
 from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.store.reader import Store
-from ootrain.train import choices, quantiles, ranking
+from ootrain.train import choices, growth, quantiles, ranking
 from ootrain.train.census import Census, count_codes, take_census
 from ootrain.train.coarsen import Coding, choose_coding
 from ootrain.train.gradients import GradientStep
@@ -111,24 +112,43 @@ class Outline:
     max_bin: int | None
     learner: LearnerOptions
     objective: Objective
+    init: Model | None
 
     @classmethod
     def of(cls, request: Request) -> "Outline":
         store, valid = request.store, request.valid
-        sizes = store.rows, store.slab_rows, valid.slab_rows if valid else None
-        return cls(request.schema, *sizes, request.max_bin, request.learner, request.rule.objective)
+        return cls(
+            request.schema, store.rows, store.slab_rows, valid.slab_rows if valid else None,
+            request.max_bin, request.learner, request.rule.objective, request.init,
+        )  # fmt: skip
 
     @cached_property
     def layout(self) -> Layout:
         """A guess, as the true one follows from the rows with each code."""
         return Layout([choose_coding(f, None, self.max_bin) for f in self.schema.features])
 
+    @cached_property
+    def sizes(self) -> Sizes:
+        return Sizes.of(self.layout, self.learner, self.rows)
 
-def allot_for_trees(outline: Outline, runtime: Runtime) -> tuple[Allotment, Shape]:
-    schema, learner, objective = outline.schema, outline.learner, outline.objective
-    sizes = Sizes.of(outline.layout, learner, outline.rows)
+    def model_bytes(self, resumed: Model | None) -> int:
+        """A resumed run asks for more than the first only if its model has outgrown that."""
+        first = self.init.trees if self.init else []
+        goal = len(first) + self.learner.num_iterations * self.objective.outputs
+
+        def from_trees(trees: list[Tree]) -> int:
+            return growth.tree_bytes(trees) + growth.room_for(goal - len(trees), self.sizes.leaves)
+
+        outgrown = resumed and growth.tree_bytes(resumed.trees) > from_trees(first)
+        return from_trees(resumed.trees if resumed and outgrown else first)
+
+
+def allot_for_trees(
+    outline: Outline, runtime: Runtime, resumed: Model | None = None
+) -> tuple[Allotment, Shape]:
+    schema, sizes, objective = outline.schema, outline.sizes, outline.objective
     shape = Shape(objective.outputs, sizes.nodes, "weight" in schema.roles, sampled=True)
-    needs = Needs.of(schema, outline.slab_rows, sizes, shape, learner)
+    needs = Needs.of(schema, outline.slab_rows, sizes, shape, outline.model_bytes(resumed))
     if outline.valid_slab_rows:
         needs = needs.with_validation_store(schema, outline.valid_slab_rows, objective.outputs)
     more_bytes = quantiles.worker_bytes(sizes.leaves) if objective.refit else 0
@@ -177,19 +197,22 @@ def make_start(
 def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch: Path) -> Job:
     store, schema, learner = request.store, request.schema, request.learner
     objective = request.rule.objective
-    allotment, shape = allot_for_trees(Outline.of(request), runtime)
+    outline = Outline.of(request)
+    allotment, shape = allot_for_trees(outline, runtime, resumed)
 
     start = make_start(request, resumed, runtime, scratch, allotment.readers)
+    learner = choices.settle_penalty(learner, objective, start.census, runtime.progress)
     layout, directions = Layout(start.codings), directions_of(learner.monotone_constraints, schema)
     layout.fields["monotone"] = directions[layout.fields["feature"]]
     least_limbs = 1 + (start.census.weight_spread > _ONE_LIMB_WEIGHT_SPREAD)
     step = GradientStep(objective, learner.seed, least_limbs, runtime, allotment.workers)
     sizes = Sizes.of(layout, learner, store.rows)
     grower = Grower(layout, learner, sizes, allotment.slots, runtime, allotment.workers)
+    room = growth.ModelRoom(start.model, outline.model_bytes(resumed), sizes.leaves, runtime.budget)
     return Job(
         start.model, learner, runtime, scratch, start.reader, request.rule, start.census, layout,
         shape, allotment.window_bytes, allotment.workers, step, grower, start.validation,
-        request.key(),
+        request.key(), room,
     )  # fmt: skip
 
 

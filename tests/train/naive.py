@@ -1,6 +1,6 @@
 """Slow, obvious versions of growing and applying a tree: floats, one leaf at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -75,6 +75,7 @@ def search(leaf, features, codes, row_gradients, row_hessians, options):
 
 def grow(features, codes, gradients, hessians, options: LearnerOptions):
     """Each row's leaf value before shrinkage, and the gains in the order of the splits."""
+    options = replace(options, lambda_l1=options.lambda_l1 or 0)
     data = features, codes, gradients, hessians, options
     leaves, gains = [search(Leaf(np.arange(len(gradients)), 0, 0.0), *data)], []
     while len(leaves) < options.num_leaves and any(leaf.sides for leaf in leaves):

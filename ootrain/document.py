@@ -65,11 +65,11 @@ def load_document(
             f"{path} has format version {int(head[2])}, and this ootrain reads up to version "
             f"{version}. Upgrade ootrain."
         )
-    body = data[head.end() : -len(_END)]
+    body = memoryview(data)[head.end() : -len(_END)]
     intact = data.endswith(_END) and hashlib.sha256(body).hexdigest().encode() == head[3]
     if not intact or int(head[2]) < 1:
         raise Damaged(f"{path} is damaged: its checksum does not match. {remedy}")
     try:
-        return json.loads(body, object_hook=object_hook)
+        return json.loads(str(body, "utf-8"), object_hook=object_hook)
     except (KeyError, OverflowError, RecursionError, TypeError, ValueError):
         raise Damaged(f"{path} is damaged: it is not valid JSON. {remedy}") from None

@@ -81,7 +81,8 @@ def look_ahead(data: Sequence[str], settings: Settings, runtime: Runtime) -> Out
         chosen = Schema(init.columns_in(chosen, data[0]), chosen.roles)
     objective = init.objective if init else likely_objective(chosen, values, learner)
     valid_slab_rows = _valid_slab_rows(settings.group(ValidationOptions).valid, chosen)
-    outline = Outline(chosen, rows, slab_rows, valid_slab_rows, columns.max_bin, learner, objective)
+    sizes = rows, slab_rows, valid_slab_rows
+    outline = Outline(chosen, *sizes, columns.max_bin, learner, objective, init)
     return Outlook(schema, statistics, store_bytes, outline, found)
 
 

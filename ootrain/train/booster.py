@@ -60,6 +60,8 @@ class Booster:
         model = self._model
         try:
             while model.iterations < goal:
+                to_come = (goal - model.iterations) * model.objective.outputs
+                self._job.model_room.keep_ahead(to_come, self._close)
                 with self._timed("passes"):
                     workset, represented, end = self._prepare()
                 self._validate()

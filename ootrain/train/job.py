@@ -9,6 +9,7 @@ from ootrain.runtime import Runtime
 from ootrain.train.census import Census
 from ootrain.train.gradients import GradientStep
 from ootrain.train.grower import Grower
+from ootrain.train.growth import ModelRoom
 from ootrain.train.layout import Layout
 from ootrain.train.passes import Reader
 from ootrain.train.rows import RowRule
@@ -35,6 +36,7 @@ class Job:
     validation: Validation | None
     # Stands for all that a saved round depends on, besides the trees.
     sampling_key: str
+    model_room: ModelRoom
 
     def arena(self) -> Arena:
         return Arena(self.runtime.budget, self.scratch)

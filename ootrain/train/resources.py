@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from ootrain.options import LearnerOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.train import gradients, passes
@@ -12,9 +11,6 @@ from ootrain.train.workset import Shape
 
 # Longer windows than this save nothing that can be measured.
 _MOST_WINDOW_BYTES = 2**27
-_TREE_BYTES, _LEAF_BYTES = 1000, 70
-# A run may ask for far more iterations than early stopping will let it have.
-_MOST_MODEL_BYTES = 2**26
 # The recoding tables, the counts of codes, the schema's edges, and the pilot.
 _BYTES_PER_CODE, _PILOT_BYTES = 24, 8_000_000
 
@@ -31,10 +27,8 @@ class Needs:
 
     @classmethod
     def of(
-        cls, schema: Schema, slab_rows: int, sizes: Sizes, shape: Shape, learner: LearnerOptions
+        cls, schema: Schema, slab_rows: int, sizes: Sizes, shape: Shape, model_bytes: int
     ) -> "Needs":
-        trees = learner.num_iterations * shape.outputs
-        model_bytes = min(trees * (_TREE_BYTES + _LEAF_BYTES * sizes.leaves), _MOST_MODEL_BYTES)
         code_bytes = _BYTES_PER_CODE * sum(feature.code_count for feature in schema.features)
         fixed_bytes = sizes.table_bytes + model_bytes + code_bytes + _PILOT_BYTES
         reader_bytes = passes.worker_bytes(schema, slab_rows, shape.outputs) + MAPPING_SLACK_BYTES
@@ -46,9 +40,14 @@ class Needs:
         return replace(self, reader_bytes=self.reader_bytes + more_bytes)
 
     @property
+    def least_slots(self) -> int:
+        """A wave expands about a node for each slot, so with two a large tree takes minutes."""
+        return max(FEWEST_SLOTS, min(self.sizes.leaves // 64, 2**24 // self.sizes.slot_bytes))
+
+    @property
     def least_bytes(self) -> int:
         one_worker = self.reader_bytes + self.worker_bytes
-        slots = FEWEST_SLOTS * self.sizes.slot_bytes
+        slots = self.least_slots * self.sizes.slot_bytes
         return self.fixed_bytes + one_worker + slots + self.least_window_bytes
 
 
@@ -73,7 +72,7 @@ def allot(needs: Needs, slab_count: int, runtime: Runtime) -> Allotment:
 
     workers = 1 + more(runtime.threads - 1, needs.worker_bytes, 0.5)
     readers = 1 + more(min(workers, slab_count) - 1, needs.reader_bytes, 0.5)
-    extra_slots = needs.sizes.useful_slots(workers) - FEWEST_SLOTS
-    slots = FEWEST_SLOTS + more(extra_slots, needs.sizes.slot_bytes, 0.6)
+    extra_slots = needs.sizes.useful_slots(workers) - needs.least_slots
+    slots = needs.least_slots + more(extra_slots, needs.sizes.slot_bytes, 0.6)
     window_bytes = needs.least_window_bytes + more(_MOST_WINDOW_BYTES, 1, 0.15)
     return Allotment(readers, workers, slots, window_bytes)

@@ -191,8 +191,8 @@ class Encoder:
         if position in self._twins and position not in self.respelt:
             try:
                 count, first = self._twins[position].find(cells, array, unknown)
-            except BadCell as bad:
-                raise BadCell(unknown[bad.index], bad.complaint) from None
+            except BadCell as fault:
+                raise BadCell(unknown[fault.index], fault.complaint) from None
             if count:
                 outcome.respelt.setdefault(position, first)
         overflow = None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from ootrain.runtime import Runtime
@@ -20,6 +21,7 @@ _COLUMN_BYTES = 8_000  # its edges, its search tables and the Python objects tha
 _LEVEL_BYTES = 200  # apart from its spelling: the string, its slots and its share of the manifest
 _FILE_BYTES = 3_000
 _FOOTER_GROWTH = 10
+_REUSED_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,9 @@ def allow(
 @contextmanager
 def reading_scope(runtime: Runtime) -> Iterator[None]:
     """On leaving, give memory back to the budget and to the system, for whatever runs next."""
+    # Once it has freed a block this large, glibc reuses smaller ones. Otherwise it hands each
+    # batch's arrays back to the system, and the next batch faults them in again.
+    np.empty(_REUSED_BYTES, np.uint8)
     try:
         with runtime.budget.scope():
             yield

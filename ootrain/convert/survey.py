@@ -138,7 +138,9 @@ class _Surveyor:
             if batch.schema != _CANDIDATES:
                 self._sample.restore(batch)
         jobs = self._parquet_jobs(advance)
-        for done in self._runtime.ordered(self._add_picked, jobs, self._ahead):
+        # Waiting jobs hold no rows. With more of them, a slow column does not stall the threads.
+        ahead = self._ahead * (3 if self._ahead > self._runtime.threads else 1)
+        for done in self._runtime.ordered(self._add_picked, jobs, ahead):
             self._sampled = done or self._sampled
             self._save_if_due()
 

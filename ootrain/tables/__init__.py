@@ -7,4 +7,5 @@ import os
 # library's allocator is no way out: it fragments so badly that 35 MB in use took 400 MB.)
 os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "32MiB")
 os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
-os.environ.setdefault("MIMALLOC_PURGE_DELAY", "100")
+# In milliseconds. At 100, faulting freed pages in again took a twentieth of a conversion.
+os.environ.setdefault("MIMALLOC_PURGE_DELAY", "1000")

@@ -233,7 +233,7 @@ def _flush(
 
 
 @helper
-def _entry(limb: int) -> int:
+def _entry(limb: int) -> Any:
     return (np.int64(np.int32(limb) >> 16) << 32) | (limb & 0xFFFF)
 
 

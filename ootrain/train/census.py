@@ -11,6 +11,7 @@ from ootrain.slab import Slab
 from ootrain.train.passes import Reader
 from ootrain.train.rows import RowRule
 
+_LIGHT_MEAN_WEIGHT = 0.01
 _COUNTED_SLABS = 4
 _COUNTED_VALUES = 2**24
 
@@ -27,6 +28,15 @@ class Census:
     @property
     def training_rows(self) -> int:
         return int(self.training_starts[-1])
+
+    @property
+    def mean_weight(self) -> float:
+        return self.weight / self.training_rows
+
+    @property
+    def weight_unit(self) -> float:
+        """The weight that penalties are measured in. Tiny weights would drown in units of 1."""
+        return self.mean_weight if self.mean_weight < _LIGHT_MEAN_WEIGHT else 1.0
 
     @property
     def validation_rows(self) -> int:

@@ -181,7 +181,7 @@ def settle_penalty(
     share = min(census.means[0], 1 - census.means[0]) if objective.task == "binary" else 1
     if share >= _RARE_SHARE or learner.learner != "gbdt":
         return replace(learner, lambda_l1=0.0)
-    penalty = _RARE_PENALTY_ROWS * census.weight / census.training_rows
+    penalty = _RARE_PENALTY_ROWS * census.mean_weight / census.weight_unit
     progress.note(f"One class is {share:.2g} of the rows, so --lambda-l1 is {penalty:.3g}.")
     return replace(learner, lambda_l1=penalty)
 

@@ -92,6 +92,7 @@ class Grower:
         self,
         layout: Layout,
         learner: LearnerOptions,
+        weight_unit: float,
         sizes: Sizes,
         slots: int,
         runtime: Runtime,
@@ -99,6 +100,7 @@ class Grower:
     ) -> None:
         """`learner.max_delta_step` has been settled: it is a bound, or 0 for none."""
         self._layout, self._learner, self._runtime = layout, learner, runtime
+        self._weight_unit = weight_unit
         self._workers = [_Worker(sizes) for _ in range(workers)]
         self._rules = np.zeros(1, RULES)
         for name in set(RULES.names or ()) & vars(learner).keys():
@@ -149,8 +151,8 @@ class Grower:
         return self._tree(chosen, output)
 
     def _start(self, workset: Workset, gradients: Gradients, represented: float) -> None:
-        self._rules["gradient_step"] = 1 / gradients.precision.gradient_scale
-        self._rules["hessian_step"] = 1 / gradients.precision.hessian_scale
+        self._rules["gradient_step"] = 1 / gradients.precision.gradient_scale / self._weight_unit
+        self._rules["hessian_step"] = 1 / gradients.precision.hessian_scale / self._weight_unit
         sums = gradients.gradient, gradients.hessian
         self._nodes[0] = (NONE, 0, NONE, workset.rows, represented, *sums, 0.0, -np.inf, np.inf)
         self._splits[0]["field"] = NONE

@@ -52,7 +52,8 @@ def fit_linear(request: Request, start: Start, journal: Journal, runtime: Runtim
     from scipy.optimize import minimize
 
     model, most = start.model, request.learner.num_iterations
-    problem = _Problem(BinSums(start, request.rule), journal, request)
+    penalty = request.learner.lambda_l2 * start.census.weight_unit
+    problem = _Problem(BinSums(start, request.rule), journal, request, penalty)
     with runtime.progress.task("Training", most, "iteration") as advance:
         found = minimize(
             problem.evaluate,
@@ -79,8 +80,8 @@ def fit_linear(request: Request, start: Start, journal: Journal, runtime: Runtim
 class _Problem:
     """The penalised loss, in coordinates in which each bin has about the same curvature."""
 
-    def __init__(self, sums: BinSums, journal: Journal, request: Request) -> None:
-        self._sums, self._journal, self._penalty = sums, journal, request.learner.lambda_l2
+    def __init__(self, sums: BinSums, journal: Journal, request: Request, penalty: float) -> None:
+        self._sums, self._journal, self._penalty = sums, journal, penalty
         size = 1 + (1 + request.rule.objective.outputs) * sums.bins
         first = journal.answer(np.empty(0), size, sums.at_start)
         self.first_bins, self.rows = sums.first_bins, first[1 : 1 + sums.bins]

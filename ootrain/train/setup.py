@@ -35,7 +35,6 @@ from ootrain.train.workset import Shape
 _ONE_LIMB_WEIGHT_SPREAD = 2**8
 # Times the largest label, this still leaves gradients finite.
 _LARGEST_MEAN_WEIGHT = 1e30
-_LIGHT_MEAN_WEIGHT = 0.01
 
 
 class NoRows(OotrainError):
@@ -207,7 +206,8 @@ def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch:
     least_limbs = 1 + (start.census.weight_spread > _ONE_LIMB_WEIGHT_SPREAD)
     step = GradientStep(objective, learner.seed, least_limbs, runtime, allotment.workers)
     sizes = Sizes.of(layout, learner, store.rows)
-    grower = Grower(layout, learner, sizes, allotment.slots, runtime, allotment.workers)
+    unit = start.census.weight_unit
+    grower = Grower(layout, learner, unit, sizes, allotment.slots, runtime, allotment.workers)
     room = growth.ModelRoom(start.model, outline.model_bytes(resumed), sizes.leaves, runtime.budget)
     return Job(
         start.model, learner, runtime, scratch, start.reader, request.rule, start.census, layout,
@@ -251,16 +251,13 @@ def _offsets_beyond(model: Model, schema: Schema) -> set[str]:
 
 
 def _check_weights(census: Census, schema: Schema, runtime: Runtime) -> None:
-    mean = census.weight / census.training_rows
-    if _LIGHT_MEAN_WEIGHT <= mean <= _LARGEST_MEAN_WEIGHT:
+    mean = census.mean_weight
+    if census.weight_unit == 1 and mean <= _LARGEST_MEAN_WEIGHT:
         return
     fact = f"The weights in {schema.roles['weight'].name!r} average {mean:.3g}"
     if not 1 / _LARGEST_MEAN_WEIGHT <= mean <= _LARGEST_MEAN_WEIGHT:
         raise OotrainError(f"{fact}, which is too far from 1 to compute with. Scale them.")
-    runtime.progress.note(
-        f"{fact}. Penalties and --min-sum-hessian-in-leaf are in units of weight, so they will "
-        "hold the model back. Lower them, or scale the weights to average 1."
-    )
+    runtime.progress.note(f"{fact}, so they are scaled to average 1.")
 
 
 def _check_rows(rows: int, purpose: str, store: Store) -> None:

@@ -62,7 +62,7 @@ def test_an_offset_that_the_model_lacks_is_not_added_to_its_scores(x):
     [
         (1e300, 1, ["too far from 1"]),
         (1e-300, 1, ["too far from 1"]),
-        (1e-9, 0, ["average 1e-09", "the model is a constant"]),
+        (1e-9, 0, ["average 1e-09, so they are scaled"]),
     ],
 )
 def test_weights_far_from_one_are_named(weight, status, messages, x):

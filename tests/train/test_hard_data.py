@@ -37,11 +37,11 @@ def test_light_rows_are_fitted_as_well_as_heavy_ones(tmp_path):
     np.testing.assert_allclose(scores(model, path), labels, atol=1e-3)
 
 
-def test_scaling_every_weight_to_a_millionth_changes_nothing(tmp_path):
-    rng, features = np.random.default_rng(1), [number("a", 30), number("b", 9)]
+def test_scaling_every_weight_down_changes_nothing(tmp_path):
+    rng, features = np.random.default_rng(1), [number("a", 30), category("b", 9)]
     codes, labels = random_table(rng, 30_000, features)
     found = []
-    for weight in 1.0, 1e-6:
+    for weight in 1.0, 1e-9:
         path = write_store(tmp_path, features, codes, label=labels, weight=np.full(30_000, weight))
         found.append(scores(fit(path, num_iterations=3, num_leaves=8).model, path))
     np.testing.assert_allclose(*found, atol=1e-3)

@@ -262,7 +262,9 @@ def _list_rows(
         rows, entries = batch[0][count:], batch[1][count:]
         values = limbs[tile * TILE_ROWS + start :]
         for i in range(taken):
-            rows[i], entries[i] = tile * TILE_ROWS + left[i], _entry(values[i])
+            rows[i] = tile * TILE_ROWS + left[i]
+        for i in range(min(taken, len(values))):
+            entries[i] = _entry(values[i])
         count += taken
         tile, done = (tile + 1, 0) if taken == len(left) else (tile, done + taken)
     return count, tile, done
@@ -286,8 +288,8 @@ def accumulate(
 ) -> None:
     """Add a window of tiles to the tasks' histograms. The window at tile 0 starts them afresh.
 
-    `order` and `bounds` are the window's own. `limbs` are the first limbs, which lie as the rows do
-    in `order`; any others lie by row. `rows`, `entries` and `packed` are the worker's, and
+    `order` and `bounds` are the window's own. `limbs`, if given, are the first limbs, lying as the
+    rows do in `order`; all others lie by row. `rows`, `entries` and `packed` are the worker's, and
     `packed` is all zeros before and after.
     """
     first_row = first_tile * TILE_ROWS
@@ -308,9 +310,10 @@ def accumulate(
             if count == 0 and not fresh:
                 break
             for limb in range(len(limb_addresses)):
-                for i in range(count if limb else 0):
-                    place = limb_addresses[limb] + 4 * (first_row + rows[i])
-                    entries[i] = _entry(load32(place))
+                by_row = limb_addresses[limb] + 4 * first_row
+                for i in range(count if limb or not len(limbs) else 0):
+                    prefetch(by_row + 4 * rows[i + AHEAD_ROWS])
+                    entries[i] = _entry(load32(by_row + 4 * rows[i]))
                 for panel in panels[first_panel:end_panel]:
                     if not panel["active"]:
                         continue

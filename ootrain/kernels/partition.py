@@ -192,8 +192,8 @@ def partition(
     """Split the wave's nodes in a window of tiles, as far as their features are in the panels.
 
     A field's row of `columns` is the address of its code in row 0, and the bytes from row to row.
-    `left_counts` gains each expansion's rows on the left, and the sum of their multiplicities
-    if those are given.
+    The rows' `limbs`, if given, move with them. `left_counts` gains each expansion's rows on the
+    left, and the sum of their multiplicities if those are given.
     """
     while True:
         tile = take_turn(turn)
@@ -217,7 +217,11 @@ def partition(
             rows = order[tile, start:end]
             column = (base, stride, field["shift"], field["mask"], words)
             left = _split_rows(
-                address_of(rows), of_tile + 4 * start, len(rows), address_of(spare), column
+                address_of(rows),
+                of_tile + 4 * start if len(limbs) else 0,
+                len(rows),
+                address_of(spare),
+                column,
             )
             child = nodes[node]["left"]
             bounds[tile, child, 0], bounds[tile, child, 1] = start, start + left

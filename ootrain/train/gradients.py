@@ -49,7 +49,7 @@ class Gradients:
     """One output's integer gradients, ready for a tree."""
 
     precision: Precision
-    first_limbs: np.ndarray  # which growing the tree reorders
+    moving_limbs: np.ndarray
     limb_addresses: np.ndarray
     gradient: int
     hessian: int
@@ -91,7 +91,7 @@ class GradientStep:
         return [
             Gradients(
                 precision,
-                workset.limbs(1)[0].array[output],
+                workset.moving_limbs(output),
                 np.array(
                     [limb.array[output].ctypes.data for limb in workset.limbs(precision.limbs)]
                 ),

@@ -191,7 +191,7 @@ class Grower:
         for group in workset.panel_groups(window):
             self._share(
                 partition,
-                (*tree, group.start, group.stop, *of_window, gradients.first_limbs),
+                (*tree, group.start, group.stop, *of_window, gradients.moving_limbs),
                 lambda number: (self._workers[number].spare, self._left_counts[number]),
                 rows * _UPDATES_PER_SPLIT_ROW * (len(window) > 1),
             )
@@ -217,7 +217,7 @@ class Grower:
     ) -> None:
         tiles, fields = slice(window.start, window.stop), self._layout.fields
         of_window = window.start, workset.order.array[tiles], workset.bounds.array[tiles]
-        limbs = gradients.first_limbs, gradients.limb_addresses
+        limbs = gradients.moving_limbs, gradients.limb_addresses
         updates = (
             rows * (len(fields) + _UPDATES_PER_BUILT_ROW) * len(window) // (3 * workset.tiles)
             + self._layout.bins

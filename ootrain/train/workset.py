@@ -115,6 +115,10 @@ class Workset:
             self._limbs.append(self._arena.allocate(self._limbs[0].array.shape, np.uint32))
         return self._limbs[:count]
 
+    def moving_limbs(self, output: int) -> np.ndarray:
+        """The limbs that move with their rows as a tree grows. Writing to a file costs too much."""
+        return self._limbs[0].array[output, : 0 if self._limbs[0].spilled else None]
+
     def write_values(
         self,
         position: int,

@@ -149,8 +149,9 @@ class Workset:
             self._spilled.release()
 
     def windows(self, with_panels: bool = True) -> Iterator[range]:
-        """Runs of tiles. Each is released when the next is asked for."""
-        tile_bytes, slack_bytes = self._mapped_beside_panels()
+        """Runs of tiles, each released when the next is asked for. One with panels has room for
+        no scores, targets or weights."""
+        tile_bytes, slack_bytes = self._mapped_beside_panels(with_panels)
         tiles = self._fitting_tiles(tile_bytes, slack_bytes)
         if with_panels and self.spills:
             row_bytes = self.panels["row_bytes"][self._resident_panels :]
@@ -180,7 +181,7 @@ class Workset:
         """Runs of panels that may be mapped at once for a window."""
         first = 0
         if self.spills:
-            tile_bytes, slack_bytes = self._mapped_beside_panels()
+            tile_bytes, slack_bytes = self._mapped_beside_panels(growing=True)
             room_bytes = self._window_bytes - len(window) * tile_bytes - slack_bytes
             used_bytes = 0
             for index in range(self._resident_panels, len(self.panels)):
@@ -196,16 +197,16 @@ class Workset:
             self._spilled.release()
 
     def release(self) -> None:
-        for array in (*self._beside_panels(), self._spilled):
+        for array in (*self._beside_panels(growing=False), self._spilled):
             array.release()
 
-    def _beside_panels(self) -> list[RowArray]:
-        values = self.scores, self.targets, self.weights, self.multiplicities
-        return [self.order, self.bounds, *self._limbs, *values]
+    def _beside_panels(self, growing: bool) -> list[RowArray]:
+        values = () if growing else (self.scores, self.targets, self.weights)
+        return [self.order, self.bounds, *self._limbs, self.multiplicities, *values]
 
-    def _mapped_beside_panels(self) -> tuple[int, int]:
+    def _mapped_beside_panels(self, growing: bool) -> tuple[int, int]:
         """The bytes mapped for each tile of a window, and for the window as a whole."""
-        spilled = [array for array in self._beside_panels() if array.spilled]
+        spilled = [array for array in self._beside_panels(growing) if array.spilled]
         tiles = -(-self.capacity // TILE_ROWS)
         tile_bytes = sum(array.array.nbytes for array in spilled) // max(tiles - 1, 1)
         runs = len(spilled) + self.scores.spilled * (self.shape.outputs - 1)

@@ -27,6 +27,7 @@ _CANDIDATES = pa.schema(
     {"file": pa.int64(), "row": pa.int64(), "line": pa.int64(), "record": pa.binary()}
 )
 _Advance = Callable[[int], None]
+_RunEnd = tuple[int, int] | None
 
 
 @dataclass(frozen=True)
@@ -137,15 +138,17 @@ class _Surveyor:
         for batch in self._journal.batches():
             if batch.schema != _CANDIDATES:
                 self._sample.restore(batch)
-        jobs = self._parquet_jobs(advance)
+        jobs = self._parquet_jobs()
         # Waiting jobs hold no rows. With more of them, a slow column does not stall the threads.
         ahead = self._ahead * (3 if self._ahead > self._runtime.threads else 1)
         for done in self._runtime.ordered(self._add_picked, jobs, ahead):
-            self._sampled = done or self._sampled
+            if done:
+                self._sampled, size_bytes = done
+                advance(size_bytes)
             self._save_if_due()
 
-    def _parquet_jobs(self, advance: _Advance) -> Iterator[tuple[Job, int | None]]:
-        """The last job of each run comes with the row at which the run ends."""
+    def _parquet_jobs(self) -> Iterator[tuple[Job, _RunEnd]]:
+        """The last job of each run comes with the row at which the run ends, and its size."""
         first_row, start = 0, self._sampled
         for group in format_groups(self._table.files):
             if not isinstance(group[0], CsvFile):
@@ -153,11 +156,10 @@ class _Surveyor:
                     first = max(run.rows.start, start - run.first_row)
                     *others, last = run.jobs(first, run.rows.stop)
                     yield from ((job, None) for job in others)
-                    yield last, run.first_row + run.rows.stop
-                    advance(run.size_bytes)
+                    yield last, (run.first_row + run.rows.stop, run.size_bytes)
             first_row += sum(file.rows or 0 for file in group)
 
-    def _add_picked(self, work: tuple[Job, int | None]) -> int | None:
+    def _add_picked(self, work: tuple[Job, _RunEnd]) -> _RunEnd:
         job, done = work
         for cells in job():
             self._runtime.check_stop()

@@ -49,7 +49,8 @@ def typed_levels(column: Column) -> list[str | int | float]:
     if column.value_type != "number":
         return list(column.levels)
     numbers = [_as_number(level) for level in column.levels]
-    return numbers if len(set(numbers)) == len(numbers) else list(column.levels)
+    all_plain = not any(isinstance(number, str) for number in numbers)
+    return numbers if all_plain and len(set(numbers)) == len(numbers) else list(column.levels)
 
 
 def null_numbers(column: Column) -> list[float]:

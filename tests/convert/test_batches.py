@@ -1,3 +1,4 @@
+import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -17,6 +18,7 @@ STREAMS = {
     "batches": lambda frame: iter(pa.Table.from_pandas(frame).to_batches(64)),
     "pandas": lambda frame: frame.set_axis(frame.index * 3 % 7).astype({"tree": "category"}),
     "pandas parts": lambda frame: [frame[:0], frame[:90], frame[90:][frame.columns[::-1]]],
+    "duckdb": lambda frame: duckdb.from_df(frame).filter("whole >= 0"),
     "polars": lambda frame: pl.from_pandas(frame).cast({"tree": pl.Categorical}),
     "polars query": lambda frame: pl.from_pandas(frame).lazy().filter(pl.col("whole") >= 0),
 }

@@ -27,8 +27,7 @@ class Slab:
         self.code_bytes = np.array([f.code_dtype.itemsize for f in schema.features], np.int64)
         sizes = self.code_bytes * _aligned(capacity) + _COLUMN_GAP_BYTES
         self.offsets = np.cumsum(sizes) - sizes
-        raw = np.zeros(sizes.sum() + 64, np.uint8)
-        self.buffer = raw[-raw.ctypes.data % 64 :]
+        self.buffer = aligned_bytes(sizes.sum())
         self.codes = [
             self.buffer[start : start + capacity * feature.code_dtype.itemsize].view(
                 feature.code_dtype
@@ -52,6 +51,12 @@ class Slab:
         row_bytes = sum(feature.code_dtype.itemsize for feature in schema.features)
         row_bytes += sum(ROLE_DTYPES[role].itemsize for role in schema.roles)
         return row_bytes * _aligned(capacity) + _COLUMN_GAP_BYTES * len(schema.features)
+
+
+def aligned_bytes(count: int) -> np.ndarray:
+    """At least so many zeros, from the start of a cache line."""
+    raw = np.zeros(count + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :]
 
 
 def _aligned(rows: int) -> int:

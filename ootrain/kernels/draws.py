@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import mix32, use_wide_vectors
+from ootrain.kernels.intrinsics import (
+    address_of,
+    bits_float,
+    differing_bytes,
+    float_bits,
+    lowest_bit,
+    mix32,
+    use_wide_vectors,
+)
 from ootrain.kernels.jit import kernel
 
 Array = np.ndarray
@@ -25,21 +33,35 @@ def add_importance(gradients: Array, hessians: Array, smoothing: float, squares:
 
 @kernel
 def draw_rows(
-    squares: Array, weights: Array, threshold: float, least: float, seed: int, chosen: Array
-) -> int:
-    """Keep rows in proportion to weight times the root of `squares`, and return how many.
+    squares: Array,
+    weights: Array,
+    threshold: float,
+    least: float,
+    share: float,
+    seed: int,
+    kept: Array,
+    chosen: Array,
+) -> tuple[int, float]:
+    """Keep rows in proportion to their importance: weight times the root of `squares`.
 
-    `squares` is replaced by the probabilities, which lie from `least` to 1, or are 0 for a row of
-    no weight.
+    The rows are a `share` of all, and a chance lies from `least` to that. The chosen rows' chances
+    end up at the front of `squares`. `kept` is zeros, with 128 to spare. Return the count of the
+    chosen, and the largest importance.
     """
     use_wide_vectors()
-    scale = 1 / threshold
+    scale, dice, top = 1 / threshold, 2.0**31 / share, 0
     for row in range(len(squares)):
         weight = weights[row] if len(weights) else 1.0
-        probability = min(max(weight * np.sqrt(squares[row]) * scale, least), 1.0)
-        squares[row] = probability if weight > 0 else 0.0
-    count = 0
+        importance = weight * np.sqrt(squares[row])
+        top = max(top, float_bits(importance))  # an integer maximum vectorises
+        squares[row] = min(max(importance * scale, least), share) if weight > 0 else 0.0
     for row in range(len(squares)):
-        chosen[count] = row
-        count += np.int32(mix32(mix32(row) ^ seed) >> 1) < squares[row] * 2.0**31
-    return count
+        kept[row] = np.int32(mix32(mix32(row) ^ seed) >> 1) < squares[row] * dice
+    count, zeros = 0, address_of(kept) + len(squares) + 64
+    for first in range(0, len(squares), 64):
+        bits = differing_bytes(address_of(kept) + first, zeros)
+        while bits:
+            row = np.uint64(first + lowest_bit(bits))
+            chosen[count], squares[count] = row, squares[row]
+            count, bits = count + 1, bits & (bits - 1)
+    return count, bits_float(top)

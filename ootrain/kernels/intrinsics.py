@@ -30,6 +30,13 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
+def splat(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector with the value in every lane."""
+    blank = ir.VectorType(value.type, lanes)(None)
+    first = builder.insert_element(blank, value, I32(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(I32, lanes)(None))
+
+
 def _unsigned_load(element: Any) -> Any:
     @intrinsic
     def load(_context: Any, address: Any) -> Any:

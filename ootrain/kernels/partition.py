@@ -24,6 +24,7 @@ from ootrain.kernels.intrinsics import (
     load32,
     pointer,
     prefetch,
+    splat,
     store16,
     store32,
     take_turn,
@@ -59,9 +60,8 @@ def _split_vector(_context: Any, rows: Any, limbs: Any, column: Any) -> Any:
         wide, narrow, flags = (ir.VectorType(element, LANES) for element in (I32, I16, I1))
         zeros = wide([0] * LANES)
 
-        def splat(value: Any) -> Any:
-            first = builder.insert_element(zeros, builder.trunc(value, I32), I32(0))
-            return builder.shuffle_vector(first, zeros, zeros)
+        def each(value: Any) -> Any:
+            return splat(builder, builder.trunc(value, I32), LANES)
 
         def load(address: Any, offset: Any, element: Any) -> Any:
             place = builder.gep(pointer(builder, address, I8), [offset])
@@ -79,10 +79,10 @@ def _split_vector(_context: Any, rows: Any, limbs: Any, column: Any) -> Any:
             codes = builder.insert_element(
                 codes, load(base, builder.mul(row, stride), I32), I32(lane)
             )
-        codes = builder.and_(builder.lshr(codes, splat(shift)), splat(mask))
-        lookup = load(words, I64(0), wide), builder.lshr(codes, splat(I64(5)))
+        codes = builder.and_(builder.lshr(codes, each(shift)), each(mask))
+        lookup = load(words, I64(0), wide), builder.lshr(codes, each(I64(5)))
         found = call(builder, "llvm.x86.avx512.permvar.si.512", wide, *lookup)
-        goes_left = builder.trunc(builder.lshr(found, builder.and_(codes, splat(I64(31)))), flags)
+        goes_left = builder.trunc(builder.lshr(found, builder.and_(codes, each(I64(31)))), flags)
         deal(rows_at, narrow)
         with builder.if_then(builder.icmp_unsigned("!=", limbs_at[0], I64(0))):
             deal(limbs_at, wide)

@@ -1,8 +1,8 @@
-"""Find a node's best split from its histogram. The rules are LightGBM's."""
+"""Find a node's best split from its histogram. The rules are LightGBM's, on all the rows."""
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import bits_float, float_bits, mix32, take_turn, use_wide_vectors
+from ootrain.kernels.intrinsics import bits_float, float_bits, log, mix32, take_turn, use_wide_vectors
 from ootrain.kernels.jit import helper, kernel
 from ootrain.kernels.structs import NONE
 
@@ -166,6 +166,15 @@ def _rank_extremes(keys: Array, codes: Array, flip: int, ranked_keys: Array, ran
 
 
 @helper
+def _luck(chosen: int, offered: int) -> float:
+    """What a set of the most extreme codes gains by noise alone, in units of one code's noise.
+
+    This is close to the square of the mean of a normal's tail, for each code in it.
+    """
+    return chosen * (1.5 * log(offered / chosen) + 0.2)
+
+
+@helper
 def _search_sets(
     gradients: Array,
     hessians: Array,
@@ -177,12 +186,17 @@ def _search_sets(
     cost: float,
     row_hessian: float,
     thinning: float,
+    noise: float,
     rules: Record,
     work: Array,
     best: Record,
     categories: Array,
 ) -> None:
-    """Order the codes by their smoothed value, and try the sets at either end."""
+    """Order the codes by their smoothed value, and try the sets at either end.
+
+    A set is charged what it would gain from the `noise` of sampling, or features with many codes
+    would win by luck.
+    """
     keys, codes, used = work[0], work[1], 0
     smoothing = rules["cat_smooth"] * thinning
     enough = max((smoothing - 0.5) * row_hessian, 1.0)
@@ -205,7 +219,8 @@ def _search_sets(
                 break
             if hessian >= least and hessian - tried >= group_hessian:
                 tried = hessian
-                if _offer(best, fields, field, (gradient, hessian), totals, penalties, cost):
+                sums, luck = (gradient, hessian), noise * _luck(place + 1, used)
+                if _offer(best, fields, field, sums, totals, penalties, cost + luck):
                     size = best["category_count"] = place + 1
         if size:
             best["missing_left"] = 0
@@ -249,6 +264,7 @@ def _search_node(
     thinning = node["represented"] / node["rows"]
     set_penalties = (l1, l2 + rules["cat_l2"] * thinning, lower, upper, parent)
     set_cost = cost + 2 * rules["cat_l2"] * thinning * parent**2
+    noise = rules["row_noise"] * node["rows"] / hessian
     # As in LightGBM, a side's rows are reckoned from its share of the hessian.
     row_hessian = totals[1] / node["represented"]
     needed = max(
@@ -277,7 +293,7 @@ def _search_node(
         elif codes > ONE_AGAINST_REST_CODES:
             _search_sets(
                 gradients, hessians, fields, field, totals, least, set_penalties, set_cost,
-                row_hessian, thinning, rules, work, best, categories,
+                row_hessian, thinning, noise, rules, work, best, categories,
             )  # fmt: skip
         else:
             for code in range(codes - 1, -1, -1):

@@ -104,6 +104,7 @@ TASK = _record(
 RULES = _record(
     gradient_step=np.float64,
     hessian_step=np.float64,
+    row_noise=np.float64,  # the variance that sampling adds to a sum of gradients, for each row
     lambda_l1=np.float64,
     lambda_l2=np.float64,
     max_delta_step=np.float64,

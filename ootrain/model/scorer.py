@@ -8,12 +8,12 @@ import numpy as np
 
 from ootrain.kernels.losses import add_logarithms
 from ootrain.kernels.partition import SPARE_BYTES, add_large_tree
-from ootrain.kernels.scoring import BLOCK_ROWS, add_small_trees
+from ootrain.kernels.scoring import BLOCK_ROWS, LOOKUP_BYTES, REGISTER_LEAVES, TEST_WORDS, add_small_trees
 from ootrain.kernels.structs import TILE_ROWS
 from ootrain.model.model import Model
 from ootrain.model.tree import Tree
 from ootrain.schema import Schema
-from ootrain.slab import Slab
+from ootrain.slab import Slab, aligned_bytes
 
 # Up to here, testing every split on every row beats following each row's own path.
 SMALL_TREE_LEAVES = 128
@@ -25,7 +25,7 @@ class _Scratch(threading.local):
         self.order = np.empty(TILE_ROWS, np.uint16)
         self.spare = np.empty(SPARE_BYTES, np.uint8)
         self.words = np.zeros(2**16 // 32, np.uint32)
-        self.leaves = np.empty(BLOCK_ROWS, np.uint8)
+        self.leaves = aligned_bytes(BLOCK_ROWS)
 
 
 _scratch = _Scratch()
@@ -113,43 +113,45 @@ class _SmallTrees:
     def __init__(self, trees: Sequence[Tree], columns: np.ndarray) -> None:
         splits = np.concatenate([tree.splits for tree in trees])
         self._starts = np.cumsum([0] + [len(tree.splits) for tree in trees])
-        self._values = np.concatenate([tree.leaves["value"] for tree in trees])
+        self._values = np.concatenate([*(t.leaves["value"] for t in trees), np.zeros(REGISTER_LEAVES)])
         low = 1 - np.minimum(splits["missing_left"], 1)
-        self._tests = np.zeros((len(splits), 6), np.int64)
-        self._tests[:, 0], self._tests[:, 2], self._tests[:, 3] = (
-            splits["leaf"],
-            splits["feature"],
-            255,
-        )
-        self._tests[:, 4], self._tests[:, 5] = low, splits["threshold"] - low
+        tests = np.zeros((len(splits), TEST_WORDS), np.uint32)
+        new_leaves = np.concatenate([np.arange(1, len(tree.leaves)) for tree in trees])
+        tests[:, 1], tests[:, 2], tests[:, 3] = splits["leaf"], new_leaves, 255
+        tests[:, 4], tests[:, 5] = low, splits["threshold"] - low
         members = np.concatenate([tree.categories for tree in trees])
         ends = np.cumsum(splits["category_count"], dtype=np.int64).tolist()
 
         lookups: list[tuple[int, int, int]] = []
-        tables, table_bytes = [np.empty(0, np.uint8)], 0
+        tables, table_entries = [np.empty(0, np.uint32)], 0
         wide = columns[splits["feature"], 1] == 2
         for feature in sorted(set(splits["feature"][wide].tolist())):
             numbers = np.flatnonzero(splits["feature"] == feature).tolist()
-            for first in range(0, len(numbers), 8):
-                table = np.zeros(columns[feature, 2] + 1, np.uint8)  # the last is for unknown codes
-                for bit, number in enumerate(numbers[first : first + 8]):
-                    split, mask = splits[number], 1 << bit
-                    table[members[ends[number] - int(split["category_count"]) : ends[number]]] |= (
-                        mask
-                    )
-                    table[1 : split["threshold"] + 1] |= mask
-                    table[0] |= mask if split["missing_left"] else 0
-                    self._tests[number, 1:] = 1, len(lookups), mask, mask, 0
+            for first in range(0, len(numbers), 8 * LOOKUP_BYTES):
+                table = np.zeros(columns[feature, 2] + 1, np.uint32)  # the last is for unknown codes
+                for bit, number in enumerate(numbers[first : first + 8 * LOOKUP_BYTES]):
+                    split, end = splits[number], ends[number]
+                    table[members[end - int(split["category_count"]) : end]] |= 1 << bit
+                    table[1 : split["threshold"] + 1] |= 1 << bit
+                    table[0] |= 1 << bit if split["missing_left"] else 0
+                    byte, mask = len(lookups) * LOOKUP_BYTES + bit // 8, 1 << bit % 8
+                    tests[number, 0], tests[number, 3:] = byte, (mask, mask, 0)
                 table[-1] = table[0]
-                lookups.append((feature, table_bytes, len(table) - 1))
+                lookups.append((feature, table_entries, len(table) - 1))
                 tables.append(table)
-                table_bytes += len(table)
+                table_entries += len(table)
+        self._features, places = np.unique(splits["feature"][~wide], return_inverse=True)
+        tests[~wide, 0] = LOOKUP_BYTES * len(lookups) + places
+        tests[:, 1:] = (tests[:, 1:] & 255) * 0x01010101
+        self._tests = tests
         self._lookups = np.array(lookups, np.int64).reshape(-1, 3)
         self._tables = np.concatenate(tables)
 
     def add(self, codes: np.ndarray, columns: np.ndarray, scores: np.ndarray) -> None:
-        looked_up = np.empty(len(self._lookups) * BLOCK_ROWS, np.uint8)
+        planes = LOOKUP_BYTES * len(self._lookups)
+        sources = np.empty(planes + len(self._features), np.int64)
         add_small_trees(
-            codes, columns, self._lookups, self._tables, self._tests, self._starts, self._values,
-            looked_up, _scratch.leaves, scores,
+            codes, columns, self._lookups, self._tables, self._features, self._tests, self._starts,
+            self._values, aligned_bytes(planes * BLOCK_ROWS), sources, _scratch.words,
+            _scratch.leaves, scores,
         )  # fmt: skip

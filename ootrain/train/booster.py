@@ -54,18 +54,20 @@ class Booster:
         self._refitter = refit and LeafRefitter(job, refit)
 
     def run(
-        self, goal: int, is_done: Callable[[], bool], after_iteration: Callable[[], None]
+        self, first: int, goal: int, patience: int | None, after_iteration: Callable[[], None]
     ) -> None:
-        """Grow until the model has `goal` iterations, or validation says that it `is_done`."""
-        model = self._model
+        """Grow until the model has `goal` iterations, or the best one after `first` has stood for
+        `patience` more."""
+        model, validation = self._model, self._job.validation
         try:
             while model.iterations < goal:
                 to_come = (goal - model.iterations) * model.objective.outputs
                 self._job.model_room.keep_ahead(to_come, self._close)
                 with self._timed("passes"):
                     workset, represented, end = self._prepare()
-                self._validate()
-                if is_done():
+                if validation and validation.is_due(first, patience):
+                    self._validate()
+                if patience and validation and validation.best_iteration(first, patience)[1]:
                     return
                 self.sample_rows = max(self.sample_rows, workset.rows)
                 while model.iterations < min(end, goal):
@@ -85,7 +87,8 @@ class Booster:
     def _prepare(self) -> tuple[Workset, float, int]:
         """The rows for the next trees, the rows that they stand for, and the round's end."""
         job, rows = self._job, self._job.census.training_rows
-        if self._workset is None and (first_rows := sizing.first_rows(job.learner, rows)):
+        first_rows = sizing.first_rows(job.learner, rows, job.layout.categorical_share)
+        if self._workset is None and first_rows:
             self._sampler = self._sampler or Sampler(job, first_rows)
             if prepared := self._sampler.prepare():
                 return prepared

@@ -30,6 +30,11 @@ class Census:
         return int(self.training_starts[-1])
 
     @property
+    def slab_rows(self) -> np.ndarray:
+        """The training rows in each slab."""
+        return np.diff(self.training_starts)
+
+    @property
     def mean_weight(self) -> float:
         return self.weight / self.training_rows
 
@@ -85,5 +90,5 @@ def count_codes(reader: Reader) -> list[np.ndarray]:
             for total, codes in zip(counts, slab.codes, strict=True):
                 total += np.bincount(codes[rows], minlength=len(total))
 
-    reader.visit(reader.schema, count, indices=range(step // 2, slab_count, step))
+    reader.peek(reader.schema, count, (), range(step // 2, slab_count, step))
     return counts

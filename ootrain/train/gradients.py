@@ -13,7 +13,7 @@ import numpy as np
 from ootrain.errors import OotrainError
 from ootrain.kernels.partition import add_leaf_values
 from ootrain.kernels.quantize import quantize, quantize_finely
-from ootrain.kernels.structs import TILE_ROWS
+from ootrain.kernels.structs import MULTIPLICITY_UNIT, TILE_ROWS
 from ootrain.objectives.base import Objective
 from ootrain.runtime import Runtime
 from ootrain.train.seeds import derived_seed
@@ -24,6 +24,7 @@ WORKER_BYTES = 2 * 8 * TILE_ROWS
 _EXACT_ROWS = 10_000
 # The ratio of the largest magnitude to the mean that one limb, and two, can serve.
 _SPREADS = (2**11, 2**16)
+_NOISE_STEP = 61
 _NO_LEAVES = np.empty(0, np.int64), np.empty(0)
 
 # Fills in some rows' unweighted gradients and hessians, and yields the output, for each in turn.
@@ -53,6 +54,7 @@ class Gradients:
     limb_addresses: np.ndarray
     gradient: int
     hessian: int
+    row_noise: float  # the variance that sampling adds to a sum of gradients, for each row in it
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class GradientStep:
         """Add the pending tree on the way. Every tile's rows end at the root."""
         outputs = range(self._objective.outputs)
         while True:
-            magnitudes, totals = self._quantize(workset, iteration, pending)
+            magnitudes, totals, noises = self._quantize(workset, iteration, pending)
             tried, pending = self._precisions, None
             chosen = [self._precision(magnitudes[output], workset.rows) for output in outputs]
             self._precisions = chosen
@@ -96,6 +98,7 @@ class GradientStep:
                     [limb.array[output].ctypes.data for limb in workset.limbs(precision.limbs)]
                 ),
                 *totals[output].sum(axis=0).tolist(),
+                math.fsum(noises[output]) / workset.rows,
             )
             for output, precision in enumerate(chosen)
         ]
@@ -119,10 +122,11 @@ class GradientStep:
 
     def _quantize(
         self, workset: Workset, iteration: int, pending: Grown | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         tried = self._precisions
         magnitudes = np.zeros((len(tried), workset.tiles, 2, 2))
         totals = np.zeros((len(tried), workset.tiles, 2), np.int64)
+        noises = np.zeros((len(tried), workset.tiles))
         limbs = workset.limbs(max(precision.limbs for precision in tried))
         scales = np.array([(each.gradient_scale, each.hessian_scale) for each in tried])
         seeds = [derived_seed(self._seed, "rounding", iteration, n) for n in range(len(tried))]
@@ -136,11 +140,12 @@ class GradientStep:
                 targets = [limb.array[output, rows] for limb in limbs[: tried[output].limbs]]
                 values = gradients, hessians, workset.weights_of(rows)
                 quantize(*values, *rounding, targets[0], magnitudes[output, tile], sums)
+                noises[output, tile] = _sampling_noise(workset, tile, gradients)
                 for number, target in enumerate(targets if len(targets) > 1 else ()):
                     quantize_finely(gradients, hessians, *rounding, number, target, sums)
 
         self._sweep(workset, of_tile)
-        return magnitudes, totals
+        return magnitudes, totals, noises
 
     def _own_derivatives(
         self, workset: Workset, rows: slice, gradients: np.ndarray, hessians: np.ndarray
@@ -176,6 +181,15 @@ def _scale(largest: float, limit: float, total: float) -> float:
     """The greatest power of two that keeps a row within `limit`, and the sum within 63 bits."""
     most = min(limit / max(largest, 1e-140), 2.0**61 / max(total, 1e-140))
     return math.ldexp(0.5, math.frexp(most)[1])
+
+
+def _sampling_noise(workset: Workset, tile: int, gradients: np.ndarray) -> float:
+    """Judged by some of the tile's rows. The gradients have been weighted."""
+    if not workset.shape.sampled:
+        return 0.0
+    some = slice(0, len(gradients), _NOISE_STEP)
+    missed = 1 - MULTIPLICITY_UNIT / workset.multiplicities.array[tile, some]
+    return float((gradients[some] ** 2 * missed).mean()) * len(gradients)
 
 
 def _add_tree(workset: Workset, tile: int, grown: Grown | None) -> None:

@@ -153,6 +153,7 @@ class Grower:
     def _start(self, workset: Workset, gradients: Gradients, represented: float) -> None:
         self._rules["gradient_step"] = 1 / gradients.precision.gradient_scale / self._weight_unit
         self._rules["hessian_step"] = 1 / gradients.precision.hessian_scale / self._weight_unit
+        self._rules["row_noise"] = gradients.row_noise / self._weight_unit**2
         sums = gradients.gradient, gradients.hessian
         self._nodes[0] = (NONE, 0, NONE, workset.rows, represented, *sums, 0.0, -np.inf, np.inf)
         self._splits[0]["field"] = NONE

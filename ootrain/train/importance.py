@@ -4,6 +4,7 @@ It is the row's weight times sqrt(gradient² + smoothing * hessian), over a thre
 1. A small pilot of rows sets the two constants.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,14 +66,27 @@ class Chances:
         scores: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray | None,
+        share: float,
         seed: int,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows kept, and their chances. Rows of no weight are never kept."""
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """From a `share` of the store: the rows kept, their chances, and the largest importance.
+
+        Rows of no weight are never kept.
+        """
         squares = _squares(objective, scores, targets, self.smoothing)
-        chosen = np.empty(len(targets), np.int64)
+        chosen, kept = np.empty(len(targets), np.int64), np.zeros(len(targets) + 128, np.uint8)
         weights = np.empty(0) if weights is None else weights
-        chosen = chosen[: draw_rows(squares, weights, self.threshold, self.least, seed, chosen)]
-        return chosen, squares[chosen]
+        limits = self.threshold, self.least, share
+        count, largest = draw_rows(squares, weights, *limits, seed, kept, chosen)
+        return chosen[:count], squares[:count], largest
+
+
+def largest_importance(
+    objective: Objective, scores: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+) -> float:
+    """Without the smoothing, which adds little to the largest."""
+    squares = _squares(objective, scores, targets, 0.0)
+    return math.sqrt((squares if weights is None else squares * weights**2).max(initial=0))
 
 
 def _squares(

@@ -62,6 +62,10 @@ class Layout:
         self.recode = np.concatenate(recodes)
         self.recode_starts = np.cumsum([0] + [len(recode) for recode in recodes])
 
+    @property
+    def categorical_share(self) -> float:
+        return float(self.fields["categorical"].mean())
+
     def restore_thresholds(self, splits: np.ndarray) -> None:
         """Turn thresholds on merged bins into the highest stored codes that they cover."""
         thresholds = splits["threshold"]

@@ -1,7 +1,8 @@
 """The one way of reading a store in training: a map over its slabs, on all the workers."""
 
+import itertools
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ootrain.runtime import Runtime
@@ -21,8 +22,9 @@ def worker_bytes(schema: Schema, slab_rows: int, outputs: int) -> int:
 class Turns:
     """Lets the visits of one pass do something in the order of their slabs."""
 
-    def __init__(self) -> None:
-        self._next, self._broken = 0, False
+    def __init__(self, indices: Iterable[int] | None = None) -> None:
+        self._coming = itertools.count() if indices is None else iter(indices)
+        self._next, self._broken = next(self._coming, None), False
         self._changed = threading.Condition()
 
     @contextmanager
@@ -31,7 +33,7 @@ class Turns:
         with self._changed:
             self._changed.wait_for(lambda: self._next == index or self._broken)
             yield
-            self._next += 1
+            self._next = next(self._coming, None)
             self._changed.notify_all()
 
     def abandon(self) -> None:
@@ -44,9 +46,14 @@ class Reader:
     """Makes passes over a store. `schema` is all that any of them will want."""
 
     def __init__(self, store: Store, schema: Schema, runtime: Runtime, workers: int) -> None:
-        self.store, self.schema, self.passes = store, schema, 0
+        self.store, self.schema, self._slabs_read = store, schema, 0
         self._runtime = runtime
         self._slabs = [Slab(schema, store.slab_rows) for _ in range(min(workers, store.slab_count))]
+
+    @property
+    def passes(self) -> int:
+        """The reads of the whole store that all the passes over features add up to."""
+        return -(-self._slabs_read // self.store.slab_count)
 
     def narrowed(self, features: Collection[int]) -> Schema:
         """The schema with only some features, which are all that a pass with it reads."""
@@ -57,23 +64,32 @@ class Reader:
         schema: Schema,
         function: Callable[[int, Slab], None],
         turns: Collection[Turns] = (),
-        indices: range | None = None,
+        indices: Sequence[int] | None = None,
     ) -> None:
         """Call `function(index, slab)` for the slabs, by default all. It may change the slab."""
-        self.passes += indices is None and bool(schema.features)
-        wanted = range(self.store.slab_count) if indices is None else indices
-        slabs = [slab.view(schema) for slab in self._slabs]
-        ahead = 2 * len(slabs) * wanted.step
+        indices = range(self.store.slab_count) if indices is None else indices
+        self._slabs_read += len(indices) * bool(schema.features)
+        self.peek(schema, function, turns, indices)
 
-        def read(worker: int, index: int) -> None:
+    def peek(
+        self,
+        schema: Schema,
+        function: Callable[[int, Slab], None],
+        turns: Collection[Turns],
+        indices: Sequence[int],
+    ) -> None:
+        """As `visit`, for too few slabs to count towards `passes`."""
+        slabs = [slab.view(schema) for slab in self._slabs]
+
+        def read(worker: int, position: int) -> None:
             try:
-                if index + ahead in wanted:
-                    self.store.prefetch(index + ahead, schema)
-                self.store.read(index, slabs[worker])
-                function(index, slabs[worker])
+                if (ahead := position + 2 * len(slabs)) < len(indices):
+                    self.store.prefetch(indices[ahead], schema)
+                self.store.read(indices[position], slabs[worker])
+                function(indices[position], slabs[worker])
             except BaseException:
                 for waiting in turns:
                     waiting.abandon()
                 raise
 
-        self._runtime.share(read, wanted, len(slabs))
+        self._runtime.share(read, range(len(indices)), len(slabs))

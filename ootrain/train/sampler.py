@@ -1,49 +1,30 @@
 """Fills the workset with a fresh sample for each round of trees.
 
-One pass applies the latest trees to every row, measures the loss, and draws the next sample. A
-sample is a function of the store, the earlier trees and its `Round`, which the model keeps.
+A sample is a function of the store, the earlier trees and its `Round`, which the model keeps. What
+the pass for the next one measures decides the size of later samples, and of their portions.
 """
 
-import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from ootrain.errors import OotrainError
 from ootrain.kernels.structs import MULTIPLICITY_UNIT, TILE_ROWS
-from ootrain.model.scorer import Scorer, initial_scores
+from ootrain.model.scorer import Scorer
 from ootrain.slab import Slab
 from ootrain.train import sizing
-from ootrain.train.importance import PILOT_ROWS, Chances, Pilot
+from ootrain.train.drawing import Drawn, Round, draw
+from ootrain.train.importance import PILOT_ROWS, Chances, Pilot, largest_importance
 from ootrain.train.job import Job
 from ootrain.train.layout import Layout
-from ootrain.train.passes import Turns
-from ootrain.train.rows import Rows
-from ootrain.train.seeds import derived_seed
+from ootrain.train.portions import Portion
+from ootrain.train.scores import StoreScores
 from ootrain.train.spill import Arena, Rehearsal, RowArray, check_disk
 from ootrain.train.workset import Shape, Workset
 
-# Rows drawn from at a time. Fewer would fit the cache better, but pass the GIL around more.
-_BLOCK_ROWS = 2**16
 # A sample this many times too small is drawn again before it is used.
 _REDRAW_RATIO = 2
 _CAPACITY_MARGIN = 1.1
-
-
-@dataclass(frozen=True)
-class Round:
-    first: int
-    end: int
-    chances: Chances
-    next_rows: int
-
-
-@dataclass(frozen=True)
-class _Drawn:
-    workset: Workset
-    represented: float
-    true_loss: float
-    sample_loss: float
 
 
 class Sampler:
@@ -54,9 +35,9 @@ class Sampler:
         rehearse(rehearsal, job.layout, job.shape, size, first_rows)
         check_disk(rehearsal.spilled_bytes, job.scratch)
         self._arena = job.arena()
-        self._scores = _allocate_scores(self._arena, job.layout, job.shape, size, first_rows)
-        self._applied: int | None = None
-        self._drawn: _Drawn | None = None
+        array = _allocate_scores(self._arena, job.layout, job.shape, size, first_rows)
+        self._scores = StoreScores(job.model, array, job.reader.store.slab_count)
+        self._drawn: Drawn | None = None
 
     def close(self) -> None:
         if self._drawn:
@@ -69,13 +50,8 @@ class Sampler:
         saved, now = self._model.sampling, self._model.iterations
         if saved and saved["round"] is None:
             return None
-        if saved is None:
-            chances = self._chances(self._pilot_from_store(), self._first_rows)
-            current = Round(now, now + sizing.FIRST_ROUND_ITERATIONS, chances, self._first_rows)
-            drawn = self._draw(current, self._first_rows)
-        else:
-            current = Round(**saved["round"] | {"chances": Chances(**saved["round"]["chances"])})
-            drawn = self._drawn or self._draw(current, current.next_rows)
+        current = Round.from_json(saved["round"]) if saved else self._first_round()
+        drawn = self._drawn or self._draw(current, current.next_rows)
         following = self._follow(current, drawn) if now == current.end else current
         self._model.sampling = {
             "key": self._job.sampling_key,
@@ -85,63 +61,74 @@ class Sampler:
             return None
         return self._drawn.workset, self._drawn.represented, following.end
 
-    def _follow(self, last: Round, used: _Drawn) -> Round | None:
+    def _first_round(self) -> Round:
+        now, rows = self._model.iterations, self._first_rows
+        chances, portion = self._plan(*self._pilot_from_store(), rows, Portion())
+        return Round(now, now + sizing.FIRST_ROUND_ITERATIONS, chances, rows, portion)
+
+    def _follow(self, last: Round, used: Drawn) -> Round | None:
         job, learner, rows = self._job, self._job.learner, last.next_rows
-        iterations, used_rows = last.end - last.first, used.workset.rows
-        pilot, sample_loss = _pilot_of(used.workset), job.gradient_step.loss(used.workset)
-        end = last.end + sizing.next_round_iterations(learner, iterations)
-        following = Round(last.end, end, self._chances(pilot, rows), rows)
-        true_loss = self._draw(following, rows).true_loss
-        if learner.sample != "auto" or not used.true_loss > 0:
+        # The next draw overwrites the sample.
+        used_rows, sample_loss = used.workset.rows, job.gradient_step.loss(used.workset)
+        known = _pilot_of(used.workset), used.largest_importance
+        chances, portion = self._plan(*known, rows, last.portion)
+        end = last.end + sizing.next_round_iterations(learner, last.end - last.first)
+        following = Round(last.end, end, chances, rows, portion)
+        drawn = self._draw(following, rows, used)
+        if not used.true_loss > 0:
             return following
-        unit = used.true_loss * iterations
-        gains = (used.sample_loss - sample_loss) / unit, (used.true_loss - true_loss) / unit
-        reading = sizing.Reading(used_rows, *gains, self._categorical_share(last.first))
+        gains = (used.sample_loss - sample_loss) / used.true_loss, *drawn.gain_and_gap(used)
+        of_iteration = (gain / (last.end - last.first) for gain in gains)
+        reading = sizing.Reading(used_rows, self._categorical_share(last.first), *of_iteration)
         needed = sizing.needed_rows(learner, reading, last.end, job.census.training_rows)
         if needed is None:
             return None
-        if needed > _REDRAW_RATIO * rows:
-            following = replace(following, chances=self._chances(pilot, needed))
-            self._draw(following, needed)
-        return replace(following, next_rows=needed)
+        least_share = used.share * sizing.portion_shortfall(learner, reading, last.end)
+        import os, sys
+        if os.environ.get("DBG"): print(last.end, used_rows, round(used.share, 3), "gain %.2e opt %.2e gap %.2e cat %.2f" % (reading.true_gain, reading.sample_gain - reading.true_gain, reading.slab_gap, reading.categorical_share), "least %.2f" % least_share, needed, len(self._model.trees[-1].leaves), file=sys.stderr)
+        if needed > _REDRAW_RATIO * rows or min(least_share, 1) > _REDRAW_RATIO * drawn.share:
+            rows = max(rows, needed)
+            chances, portion = self._plan(*known, rows, last.portion.widened(least_share))
+            following = replace(following, chances=chances, portion=portion)
+            self._draw(following, rows)
+        return replace(following, next_rows=needed, portion=following.portion.widened(least_share))
 
-    def _chances(self, pilot: Pilot, rows: int) -> Chances:
-        return Chances.for_sample(self._model.objective, pilot, rows)
+    def _plan(
+        self, pilot: Pilot, largest: float, rows: int, last: Portion
+    ) -> tuple[Chances, Portion]:
+        chances = Chances.for_sample(self._model.objective, pilot, rows)
+        highest = max(largest / chances.threshold, rows / self._job.census.training_rows)
+        return chances, last.following(highest, self._job.census.slab_rows)
 
     def _categorical_share(self, first: int) -> float:
         trees = self._model.trees[first * self._model.objective.outputs :]
         counts = np.concatenate([tree.splits["category_count"] for tree in trees])
         return np.count_nonzero(counts) / max(len(counts), 1)
 
-    def _updated_scores(self, slab: Slab, scorer: Scorer) -> np.ndarray:
-        outputs = self._model.objective.outputs
-        start, end = outputs * slab.first_row, outputs * (slab.first_row + slab.rows)
-        scores = self._scores.array[start:end].reshape(outputs, -1)
-        if self._applied is None:
-            scores[:] = initial_scores(self._model, slab)
-        scorer.add(slab, scores)
-        return scores
-
-    def _pilot_from_store(self) -> Pilot:
+    def _pilot_from_store(self) -> tuple[Pilot, float]:
+        """A pilot, and the largest importance of any row."""
         job, starts = self._job, self._job.census.training_starts
         schema, step = job.reader.narrowed(self._model.used_features()), _step(int(starts[-1]))
-        scorer, parts = Scorer(self._model, schema), {}
+        parts, largest = {}, np.zeros(len(starts))
+        scorer = Scorer(self._model, schema)
 
         def visit(index: int, slab: Slab) -> None:
-            rows, scores = job.rule.apply(slab), self._updated_scores(slab, scorer)
-            chosen = rows.indices(rows.training)[-starts[index] % step :: step]
-            weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
+            rows, scores = job.rule.apply(slab), scorer.raw_scores(slab)
+            used = slice(None) if rows.training is None else rows.training
+            scores, targets = np.ascontiguousarray(scores[:, used]), rows.targets[used]
+            weights = None if rows.weights is None else rows.weights[used]
+            largest[index] = largest_importance(self._model.objective, scores, targets, weights)
+            chosen = np.arange(-starts[index] % step, len(targets), step)
+            weights = np.ones(len(chosen)) if weights is None else weights[chosen]
             counts = np.full(len(chosen), float(step))
-            parts[index] = Pilot(scores[:, chosen], rows.targets[chosen], weights, counts)
-            self._scores.release()
+            parts[index] = Pilot(scores[:, chosen], targets[chosen], weights, counts)
 
         job.reader.visit(schema, visit)
-        self._applied = self._model.iterations
-        return Pilot.join([parts[index] for index in sorted(parts)])
+        return Pilot.join([parts[index] for index in sorted(parts)]), float(largest.max())
 
-    def _draw(self, current: Round, expected_rows: int) -> _Drawn:
+    def _draw(self, current: Round, expected_rows: int, last: Drawn | None = None) -> Drawn:
         """Draw a round's sample. One that turns out not to fit is drawn again, into more room."""
-        needed = _capacity(expected_rows)
+        needed, first_try = _capacity(expected_rows), None
         while True:
             workset = self._drawn.workset if self._drawn else None
             if (
@@ -151,69 +138,13 @@ class Sampler:
                 if workset:
                     workset.close()
                 workset = self._job.workset(needed, sampled=True)
-            self._drawn = self._fill(workset, current)
+            self._drawn = draw(self._job, self._scores, workset, current, last)
+            first_try, last = first_try or self._drawn, None
             if not workset.rows:
                 raise OotrainError("--sample is so small that a draw kept no row. Raise it.")
             if workset.rows <= workset.capacity:
-                return self._drawn
+                return replace(self._drawn, earlier_losses=first_try.earlier_losses)
             needed = int(_CAPACITY_MARGIN * workset.rows)
-
-    def _fill(self, workset: Workset, current: Round) -> _Drawn:
-        job, model, schema = self._job, self._model, self._job.reader.schema
-        before = Scorer(model, schema, range(self._applied or 0, current.first))
-        since = Scorer(model, schema, range(current.first, model.iterations))
-        sums, turns = np.zeros((3, job.reader.store.slab_count)), [Turns(), Turns()]
-        rider = (
-            job.validation.ride(schema, turns[1]) if job.validation and job.rule.holds_out else None
-        )
-        workset.rows = 0
-
-        def visit(index: int, slab: Slab) -> None:
-            rows, scores = job.rule.apply(slab), self._updated_scores(slab, before)
-            chosen, chances, sums[:, index] = self._choose(slab, rows, scores, current)
-            with turns[0].take(index):
-                position, workset.rows = workset.rows, workset.rows + len(chosen)
-            if position + len(chosen) <= workset.capacity:
-                if model.iterations > current.first:
-                    since.add(slab, scores := scores.copy())
-                weights = None if rows.weights is None else rows.weights[chosen]
-                workset.write_values(
-                    position, scores[:, chosen], rows.targets[chosen], weights, chances
-                )
-                workset.write_codes(position, slab, chosen)
-            self._scores.release()
-            if rider:
-                rider[0](index, slab)
-
-        job.reader.visit(schema, visit, turns)
-        self._applied = current.first
-        if rider:
-            rider[1]()
-        return _Drawn(workset, *map(math.fsum, sums))
-
-    def _choose(
-        self, slab: Slab, rows: Rows, scores: np.ndarray, current: Round
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A slab's rows in the sample; their chances; and the sums for a `_Drawn`."""
-        objective, targets, weights = self._model.objective, rows.targets, rows.weights
-        if rows.training is not None:
-            targets = np.where(rows.training, targets, targets[rows.training.argmax()])
-            weights = rows.training * (1.0 if weights is None else weights)
-        sums, parts = np.zeros(3), [(np.empty(0, np.int64), np.empty(0))]
-        seed = derived_seed(self._job.learner.seed, "sample", current.first, slab.first_row)
-        for first in range(0, slab.rows if weights is None or weights.any() else 0, _BLOCK_ROWS):
-            block = slice(first, first + _BLOCK_ROWS)
-            values = scores[:, block], targets[block]
-            of_block = None if weights is None else weights[block]
-            chosen, chances = current.chances.draw(objective, *values, of_block, seed + first)
-            objective.losses(*values, losses := np.empty(len(values[1])))
-            if of_block is not None:
-                losses *= of_block
-            represented = np.rint(MULTIPLICITY_UNIT / chances).sum() / MULTIPLICITY_UNIT
-            sums += represented, losses.sum(), (losses[chosen] / chances).sum()
-            parts.append((chosen + first, chances))
-        chosen, chances = map(np.concatenate, zip(*parts, strict=True))
-        return chosen, chances, sums
 
 
 def rehearse(arena: Rehearsal, layout: Layout, shape: Shape, scores: int, sample_rows: int) -> None:

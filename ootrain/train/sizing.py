@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ootrain.options import LearnerOptions
 
 FEWEST_ROWS = 2_000_000
-_FIRST_ROWS_PER_LEAF = 40_000
+_FIRST_ROWS_PER_LEAF, _MORE_FOR_CATEGORIES = 4000, 16_000
 # Past this share of the rows, a sample saves less than its passes cost.
 _LARGEST_SHARE = 0.5
 # Optimism allowed to each tree, as a share of the loss, at a learning rate of 0.1. About an eighth
@@ -28,38 +28,41 @@ class Reading:
     """What a round of trees did. Gains are for each iteration, as shares of the loss."""
 
     sample_rows: int
+    categorical_share: float  # of its splits
     sample_gain: float
     true_gain: float
-    categorical_share: float  # of its splits
+    slab_gap: float  # between the gain on slabs that the sample came from, and on others
 
 
-def first_rows(learner: LearnerOptions, rows: int) -> int | None:
-    """The size of the first sample, or None to use all the rows."""
+def first_rows(learner: LearnerOptions, rows: int, categorical_share: float) -> int | None:
+    """The size of the first sample, or None to use all the rows. The share is of the features."""
     if isinstance(learner.sample, int):
         return learner.sample if learner.sample < rows else None
     if learner.sample == "all" or rows * _LARGEST_SHARE < FEWEST_ROWS:
         return None
-    return max(FEWEST_ROWS, min(_FIRST_ROWS_PER_LEAF * learner.num_leaves, rows // 4))
+    per_leaf = round(_FIRST_ROWS_PER_LEAF + _MORE_FOR_CATEGORIES * categorical_share)
+    return max(FEWEST_ROWS, min(per_leaf * learner.num_leaves, rows // 4))
 
 
-def likely_rows(learner: LearnerOptions, rows: int, categorical_share: float) -> int | None:
-    """The size at which samples usually settle, for planning."""
-    first = first_rows(learner, rows)
-    if first is None or learner.sample != "auto":
-        return first
-    per_leaf = _FIRST_ROWS_PER_LEAF * (0.1 + categorical_share)
-    likely = max(FEWEST_ROWS, round(per_leaf * learner.num_leaves))
-    return likely if likely < _LARGEST_SHARE * rows else None
-
-
-def needed_rows(learner: LearnerOptions, reading: Reading, iteration: int, rows: int) -> int | None:
-    """The size that a reading calls for, or None for all the rows."""
+def _allowance(learner: LearnerOptions, reading: Reading, iteration: int) -> float:
     pace = learner.learning_rate / 0.1
     age = max(iteration * pace / 100, 1.0)
     share = reading.categorical_share
     of_gain = share * _ALLOWED_OF_CATEGORICAL_GAIN + (1 - share) ** 2 * _ALLOWED_OF_NUMERIC_GAIN
-    allowed = max(_ALLOWED_OF_LOSS * pace / (age * math.sqrt(age)), of_gain * reading.true_gain)
-    needed = reading.sample_rows * (reading.sample_gain - reading.true_gain) / allowed
+    return max(_ALLOWED_OF_LOSS * pace / (age * math.sqrt(age)), of_gain * reading.true_gain)
+
+
+def portion_shortfall(learner: LearnerOptions, reading: Reading, iteration: int) -> float:
+    """How many times more slabs a sample should have come from."""
+    return reading.slab_gap / _allowance(learner, reading, iteration)
+
+
+def needed_rows(learner: LearnerOptions, reading: Reading, iteration: int, rows: int) -> int | None:
+    """The size that a reading calls for, or None for all the rows."""
+    if isinstance(learner.sample, int):
+        return learner.sample
+    optimism = reading.sample_gain - reading.true_gain
+    needed = reading.sample_rows * optimism / _allowance(learner, reading, iteration)
     # One reading is noisy, so it may only halve the sample.
     needed = max(needed, reading.sample_rows / 2, FEWEST_ROWS)
     return round(needed) if needed < _LARGEST_SHARE * rows else None

@@ -112,9 +112,6 @@ def _train(job: Job, request: Request, checkpoint: Checkpoint) -> TrainResult:
     first = request.init.iterations if request.init else 0
     goal, patience = first + job.learner.num_iterations, request.validation.early_stopping_rounds
 
-    def is_done() -> bool:
-        return bool(patience and validation and validation.best_iteration(first, patience)[1])
-
     done = model.iterations - first
     with job.runtime.progress.task("Training", goal - first, "iteration", done) as advance:
 
@@ -122,7 +119,7 @@ def _train(job: Job, request: Request, checkpoint: Checkpoint) -> TrainResult:
             advance(1)
             checkpoint.save_if_due(model)
 
-        booster.run(goal, is_done, after_iteration)
+        booster.run(first, goal, patience, after_iteration)
 
     metrics, best = {}, None
     if validation:

@@ -18,6 +18,9 @@ from ootrain.train.passes import Reader, Turns
 from ootrain.train.rows import RowRule
 from ootrain.train.spill import Arena
 
+# Each iteration that a pass measures holds a summary on every worker, of up to 130 kB.
+_MOST_UNMEASURED = 30
+
 Visit = Callable[[int, Slab], None]
 
 
@@ -43,6 +46,13 @@ class Validation:
     @property
     def _curve(self) -> list[float | None]:
         return self._model.curves.setdefault(self._metrics[0].name, [])
+
+    def is_due(self, first: int, patience: int | None) -> bool:
+        """Whether to catch up now: the patience may have run out, or there is much to measure."""
+        iterations = self._model.iterations
+        if patience and iterations - self.best_iteration(first, None)[0] >= patience:
+            return True
+        return iterations - len(self._curve) >= _MOST_UNMEASURED
 
     def catch_up(self) -> None:
         """Measure the iterations that have been added, in a pass of its own."""

@@ -126,16 +126,19 @@ class Workset:
         targets: np.ndarray,
         weights: np.ndarray | None,
         probabilities: np.ndarray | None = None,
-    ) -> None:
-        rows = slice(position, position + len(targets))
+    ) -> float:
+        """Return the rows of the store that these stand for."""
+        rows, represented = slice(position, position + len(targets)), float(len(targets))
         self.scores.array[:, rows], self.targets.array[rows] = scores, targets
         if probabilities is not None:
             weights = (1 if weights is None else weights) / probabilities
             multiplicities = np.rint(MULTIPLICITY_UNIT / probabilities)
             self.multiplicities.array.reshape(-1)[rows] = multiplicities
+            represented = multiplicities.sum() / MULTIPLICITY_UNIT
         if weights is not None:
             self.weights.array[rows] = weights
         self.release()
+        return represented
 
     def write_codes(self, position: int, slab: Slab, chosen: np.ndarray) -> None:
         """Pack the chosen rows of a slab, whose features are the layout's, from `position` on."""

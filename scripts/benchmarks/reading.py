@@ -10,18 +10,15 @@ ootrain is timed as a whole process; for LightGBM only loading and binning are t
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 from benchmarks.jobs import LABEL
+from benchmarks.process import elsewhere, ootrain
 
 
 @dataclass(frozen=True)
@@ -95,26 +92,15 @@ def lightgbm_seconds(path: Path, categorical: list[str], threads: int) -> float:
     return time.perf_counter() - started
 
 
-def elsewhere(function: Callable[..., Any], *arguments: Any) -> Any:
-    """In another process, since a child's peak memory starts from its parent's."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def convert(
     source: Path, scratch: Path, options: argparse.Namespace, categorical: str = ""
 ) -> tuple[float, float]:
     """Seconds and peak megabytes."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        command = [sys.executable, "-m", "ootrain", "convert", str(source), "-o", f"{folder}/store"]
-        command += ["--label", LABEL, "--memory", options.memory, "--quiet"]
-        command += ["--threads", str(options.threads)]
-        command += ["--categorical", categorical] if categorical else []
-        started = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
-        if status:
-            raise SystemExit(f"convert failed on {source}")
-        return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+        more = {"categorical": categorical} if categorical else {}
+        limits = {"memory": options.memory, "threads": options.threads}
+        run = ootrain("convert", source, "-o", f"{folder}/store", label=LABEL, **limits, **more)
+    return run.seconds, run.peak_bytes / 1e6
 
 
 def compile_kernels(scratch: Path, options: argparse.Namespace) -> None:

@@ -18,7 +18,7 @@ _BATCH_VALUES = 20_000_000
 _KNOTS = np.linspace(-3, 3, 7)
 
 
-def _levels(rng: np.random.Generator, count: int, rows: int) -> np.ndarray:
+def skewed_levels(rng: np.random.Generator, count: int, rows: int) -> np.ndarray:
     """Codes whose frequencies fall as one over their rank."""
     return ((count + 1) ** rng.random(rows) - 1).astype(np.int32)
 
@@ -29,7 +29,7 @@ def _normal(rng: np.random.Generator, rows: int) -> np.ndarray:
 
 def _clicks(rng: np.random.Generator, rows: int) -> Columns:
     sizes = zip(JOBS["clicks"].categorical, (3, 8, 24, 60, 200, 1000, 5000), strict=True)
-    table = {name: _levels(rng, count, rows) for name, count in sizes}
+    table = {name: skewed_levels(rng, count, rows) for name, count in sizes}
     table |= {f"x{n}": _normal(rng, rows) for n in range(25)}
     for n in range(0, 25, 5):
         table[f"x{n}"][rng.random(rows) < 0.1] = np.nan
@@ -39,7 +39,7 @@ def _clicks(rng: np.random.Generator, rows: int) -> Columns:
 def _airline(rng: np.random.Generator, rows: int) -> Columns:
     names = JOBS["airline"].categorical
     dates = [rng.integers(count, size=rows, dtype=np.int32) for count in (12, 31, 7)]
-    places = [_levels(rng, count, rows) for count in (22, 300, 300)]
+    places = [skewed_levels(rng, count, rows) for count in (22, 300, 300)]
     numbers = {"DepTime": _normal(rng, rows), "Distance": _normal(rng, rows)}
     return dict(zip(names, dates + places, strict=True)) | numbers
 

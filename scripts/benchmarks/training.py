@@ -10,14 +10,12 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 from benchmarks.jobs import JOBS, LABEL, QUALITY_MARGIN
+from benchmarks.process import elsewhere, ootrain
+from benchmarks.tables import write_table
 
 
 @dataclass(frozen=True)
@@ -52,34 +50,12 @@ class Result:
         return f"  {self.name:28}{figures}"
 
 
-def _write_table(*arguments: Any) -> None:
-    from benchmarks.tables import write_table
-
-    write_table(*arguments)
-
-
 def table(job: str, rows: int, name: str, options: argparse.Namespace) -> Path:
-    """A table in the folder, made unless it is there. A child inherits our peak memory, so this
-    process stays small."""
+    """A table in the folder, made unless it is there."""
     path = options.folder / f"{job}-{name}.parquet"
     if not path.exists():
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            pool.submit(_write_table, job, rows, path, options.seed, name == "test").result()
+        elsewhere(write_table, job, rows, path, options.seed, name == "test")
     return path
-
-
-def ootrain(*arguments: object, cold: bool = False) -> tuple[dict[str, Any], float, int]:
-    """Run a command, and return its JSON, its seconds and its peak memory."""
-    command = [sys.executable, "-m", "ootrain", *map(str, arguments), "--json", "--quiet"]
-    environment = os.environ | {"OOTRAIN_DROP_CACHE": str(int(cold))}
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
-    return json.loads(output), time.perf_counter() - started, usage.ru_maxrss * 1024
 
 
 def run_ours(
@@ -96,11 +72,11 @@ def run_ours(
         train += ["--min-data-in-leaf", job.min_data_in_leaf(rows), "--sample", case.sample]
         ootrain(*train, "--num-iterations", 1)  # compiles
         for cold in [False, True][: 1 + options.cold]:
-            facts, seconds, peak = ootrain(*train, "--num-iterations", options.trees, cold=cold)
+            run = ootrain(*train, "--num-iterations", options.trees, cold=cold)
             metric = "rmse" if job.objective == "regression" else "logloss"
-            loss = ootrain("evaluate", model, tables[1], "--metric", metric)[0]["metrics"][metric]
-            name = f"ootrain{', cold' * cold} ({facts['passes']} passes)"
-            results.append(Result(name, seconds, loss, peak))
+            loss = ootrain("evaluate", model, tables[1], "--metric", metric).facts["metrics"][metric]
+            name = f"ootrain{', cold' * cold} ({run.facts['passes']} passes)"
+            results.append(Result(name, run.seconds, loss, run.peak_bytes))
             print(results[-1], flush=True)
     return results
 
@@ -111,7 +87,7 @@ def run_peer(case: Case, tables: list[Path], options: argparse.Namespace) -> lis
     command += [case.peer, case.job, *map(str, tables)]
     command += ["--trees", str(options.trees), "--threads", str(options.threads)]
     lines = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    modes = [mode for mode in map(json.loads, lines) if mode["loss"] is not None]
+    modes = map(json.loads, lines)
     return [
         Result(f"{case.peer} {m['mode']}", m["seconds"], m["loss"], m["peak_bytes"]) for m in modes
     ]

@@ -25,7 +25,7 @@ from ootrain.tables.spellings import to_keys
 from ootrain.tables.values import Conventions
 
 # Shorter columns are binned many at a time, to spare calls; longer ones singly, to stay in cache.
-_LONG_BATCH_ROWS = 16384
+_LONG_BATCH_ROWS = 8192
 
 
 def columns_of(schema: Schema) -> list[Column]:
@@ -181,16 +181,15 @@ class Encoder:
         column, levels = self.columns[position], self._levels[position]
         spelt, room = self._conventions.with_decimal(cells.decimal), levels.room
         keys = to_keys(array, column.value_type, spelt)
-        codes = levels.codes(keys)
-        outcome.tally.missing[position] += len(codes) - np.count_nonzero(codes)
-        all_known = codes.min() != ABSENT
-        self._store_codes(slab, position, slice(row, row + len(codes)), codes, all_known)
-        if all_known:
+        codes, blanks, absent = levels.counted_codes(keys)
+        outcome.tally.missing[position] += blanks
+        self._store_codes(slab, position, slice(row, row + len(codes)), codes, not absent)
+        if not absent:
             return
         unknown = np.flatnonzero(codes == ABSENT)
         if position in self._twins and position not in self.respelt:
             try:
-                count, first = self._twins[position].find(cells, array, unknown)
+                count, first = self._twins[position].find(cells.locate, array, unknown)
             except BadCell as fault:
                 raise BadCell(unknown[fault.index], fault.complaint) from None
             if count:

@@ -42,9 +42,12 @@ class Levels:
 
     def codes(self, keys: np.ndarray) -> np.ndarray:
         """0 for a blank, and ABSENT for a value that is not a level."""
+        return self.counted_codes(keys)[0]
+
+    def counted_codes(self, keys: np.ndarray) -> tuple[np.ndarray, int, int]:
+        """The codes, and how many of them are blank and how many ABSENT."""
         codes = np.empty(len(keys), np.int32)
-        look_up(keys, codes, *self._table, False)
-        return codes
+        return codes, *look_up(keys, codes, *self._table, False)
 
     def newcomers(
         self, array: pa.Array, keys: np.ndarray, rows: np.ndarray, room: int, spelt: Conventions
@@ -77,7 +80,7 @@ class Levels:
         keys = np.append(self._keys, self._blank_keys)
         codes = np.zeros(len(keys), np.int32)
         codes[: len(self._keys)] = np.arange(1, len(self._keys) + 1)
-        slots = 1 << (3 * len(keys)).bit_length()
+        slots = 1 << (3 * len(keys) + 1).bit_length()
         table = np.zeros(slots, np.uint64), np.full(slots, ABSENT, np.int32)
         look_up(keys, codes, *table, True)
         self._table = table

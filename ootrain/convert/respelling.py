@@ -4,7 +4,7 @@ Categories match by spelling, since ids may differ in nothing but letter case. S
 never merged with its level. It is warned of, or refused if it would blank most of a column.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from ootrain.kernels.spellings import ABSENT
 from ootrain.progress import Progress
 from ootrain.schema import Column, Schema
 from ootrain.tables import arrays, values
-from ootrain.tables.cells import UNTYPED, BadCell, Cells, Request
+from ootrain.tables.cells import UNTYPED, BadCell, Request
 from ootrain.tables.cursor import Cursor
 from ootrain.tables.spellings import to_keys, to_spellings
 from ootrain.tables.table import Table
@@ -49,7 +49,9 @@ class Twins:
         later = levels[np.setdiff1d(np.arange(len(levels)), firsts)[0]]
         return levels[self._levels_of(arrays.from_strings([later]))[0]], later
 
-    def find(self, cells: Cells, array: pa.Array, unknown: np.ndarray) -> tuple[int, str]:
+    def find(
+        self, locate: Callable[[int], str], array: pa.Array, unknown: np.ndarray
+    ) -> tuple[int, str]:
         """How many of the `unknown` rows respell a level, and a description of the first."""
         chosen = arrays.decoded(array.take(arrays.from_numpy(unknown)))
         if not values.is_text(chosen.type) or not self._column.levels:
@@ -59,7 +61,7 @@ class Twins:
             return 0, ""
         (value,) = to_spellings(chosen, found[:1], "text", Conventions())
         return len(found), (
-            f"{cells.locate(int(unknown[found[0]]))}: column {self._column.name!r} holds "
+            f"{locate(int(unknown[found[0]]))}: column {self._column.name!r} holds "
             f"{value[:40]!a}, where the known category is "
             f"{self._column.levels[levels[found[0]]][:40]!a}"
         )
@@ -89,7 +91,7 @@ def refuse_respelt(table: Table, schema: Schema, conventions: Conventions) -> No
                     keys = to_keys(array, "text", conventions)
                     codes = Levels(columns[name], 0, conventions).codes(keys)
                     unknown = np.flatnonzero(codes == ABSENT)
-                    count, first = Twins(columns[name]).find(cells, array, unknown)
+                    count, first = Twins(columns[name]).find(cells.locate, array, unknown)
                 except BadCell:
                     continue  # encoding reports it
                 if 2 * count > np.count_nonzero(codes):

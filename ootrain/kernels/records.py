@@ -6,6 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
+from ootrain.kernels.intrinsics import splat
 from ootrain.kernels.jit import kernel
 
 intrinsic: Any = extending.intrinsic  # its stub takes the typing context for an argument
@@ -23,9 +24,7 @@ def _where_equal(context: Any, text: Any, position: Any, byte: Any) -> Any:
         vector = ir.VectorType(ir.IntType(8), WORD_BYTES)
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), WORD_BYTES), None)
-        first = builder.insert_element(vector(None), arguments[2], ir.IntType(32)(0))
-        wanted = builder.shuffle_vector(first, first, zeros)
+        wanted = splat(builder, arguments[2], WORD_BYTES)
         equal = builder.icmp_unsigned("==", builder.load(address, align=1), wanted)
         return builder.bitcast(equal, ir.IntType(64))
 

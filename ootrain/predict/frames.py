@@ -16,13 +16,16 @@ from ootrain.budget import Budget
 from ootrain.convert.edges import Binner
 from ootrain.convert.encoder import columns_of, conventions_of
 from ootrain.convert.levels import Levels
+from ootrain.convert.respelling import Twins, has_words, warn_of_respelt
 from ootrain.convert.roles import role_values
+from ootrain.kernels.spellings import ABSENT
 from ootrain.machine import available_cores
 from ootrain.model.model import Model
 from ootrain.model.scorer import SMALL_TREE_LEAVES
 from ootrain.options import TextOptions
 from ootrain.predict.contributions import Explainer
 from ootrain.predict.paths import Paths
+from ootrain.progress import Progress
 from ootrain.runtime import Runtime
 from ootrain.schema import Column, Schema
 from ootrain.slab import ROW_ALIGNMENT, Slab
@@ -54,6 +57,7 @@ class FrameScorer:
             c.name for c in features if not c.categorical and c.value_type != "timestamp"
         ]
         self._levels = {c.name: Levels(c, 0, self._conventions) for c in features if c.categorical}
+        self._twins = {c.name: Twins(c) for c in features if has_words(c)}
         self._binner, self._scorer = Binner(features), model.scorer(self._schema)
         self._part_rows = min(max(_PART_VALUES // len(features), 2048), _MOST_PART_ROWS)
         self._mean_leaves = sum(len(tree.leaves) for tree in model.trees) / len(model.trees)
@@ -117,12 +121,12 @@ class FrameScorer:
         for name in (name for name in self._wanted if name not in done):
             array = frame.array(name, rows)
             try:
-                self._encode(name, array, slab)
+                self._encode(name, array, slab, rows)
             except BadCell as bad:
                 raise bad.explained(name, array, locator(rows)(bad.index)) from None
         return slab
 
-    def _encode(self, name: str, array: pa.Array, slab: Slab) -> None:
+    def _encode(self, name: str, array: pa.Array, slab: Slab, rows: range) -> None:
         spelt = self._conventions
         if name not in self._positions:
             for role, column in self._schema.roles.items():
@@ -132,11 +136,22 @@ class FrameScorer:
         position = self._positions[name]
         feature: Column = self._schema.features[position]
         if feature.categorical:
-            codes = self._levels[name].codes(to_keys(array, feature.value_type, spelt))
-            slab.codes[position][: slab.rows] = np.maximum(codes, 0)
+            keys = to_keys(array, feature.value_type, spelt)
+            codes, _, absent = self._levels[name].counted_codes(keys)
+            slab.codes[position][: slab.rows] = np.maximum(codes, 0) if absent else codes
+            if absent and name in self._twins:
+                self._warn_once_of_respelt(name, array, np.flatnonzero(codes == ABSENT), rows)
         else:
             numbers = values.to_numbers(array, feature.value_type, spelt)
             self._binner.write(numbers[np.newaxis], np.array([position]), slab, 0)
+
+    def _warn_once_of_respelt(
+        self, name: str, array: pa.Array, unknown: np.ndarray, rows: range
+    ) -> None:
+        twins = self._twins.get(name)
+        count, description = twins.find(locator(rows), array, unknown) if twins else (0, "")
+        if count and self._twins.pop(name, None):
+            warn_of_respelt([description], Progress())
 
 
 def _workers(frame: Frame, threads: int | None, is_costly: bool) -> int:

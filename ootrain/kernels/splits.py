@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from ootrain.kernels.intrinsics import bits_float, float_bits, log, mix32, take_turn, use_wide_vectors
+from ootrain.kernels.intrinsics import (
+    bits_float,
+    float_bits,
+    log,
+    mix32,
+    take_turn,
+    use_wide_vectors,
+)
 from ootrain.kernels.jit import helper, kernel
 from ootrain.kernels.structs import NONE
 

@@ -8,7 +8,13 @@ import numpy as np
 
 from ootrain.kernels.losses import add_logarithms
 from ootrain.kernels.partition import SPARE_BYTES, add_large_tree
-from ootrain.kernels.scoring import BLOCK_ROWS, LOOKUP_BYTES, REGISTER_LEAVES, TEST_WORDS, add_small_trees
+from ootrain.kernels.scoring import (
+    BLOCK_ROWS,
+    LOOKUP_BYTES,
+    REGISTER_LEAVES,
+    TEST_WORDS,
+    add_small_trees,
+)
 from ootrain.kernels.structs import TILE_ROWS
 from ootrain.model.model import Model
 from ootrain.model.tree import Tree
@@ -113,7 +119,9 @@ class _SmallTrees:
     def __init__(self, trees: Sequence[Tree], columns: np.ndarray) -> None:
         splits = np.concatenate([tree.splits for tree in trees])
         self._starts = np.cumsum([0] + [len(tree.splits) for tree in trees])
-        self._values = np.concatenate([*(t.leaves["value"] for t in trees), np.zeros(REGISTER_LEAVES)])
+        self._values = np.concatenate(
+            [*(t.leaves["value"] for t in trees), np.zeros(REGISTER_LEAVES)]
+        )
         low = 1 - np.minimum(splits["missing_left"], 1)
         tests = np.zeros((len(splits), TEST_WORDS), np.uint32)
         new_leaves = np.concatenate([np.arange(1, len(tree.leaves)) for tree in trees])
@@ -128,7 +136,9 @@ class _SmallTrees:
         for feature in sorted(set(splits["feature"][wide].tolist())):
             numbers = np.flatnonzero(splits["feature"] == feature).tolist()
             for first in range(0, len(numbers), 8 * LOOKUP_BYTES):
-                table = np.zeros(columns[feature, 2] + 1, np.uint32)  # the last is for unknown codes
+                table = np.zeros(
+                    columns[feature, 2] + 1, np.uint32
+                )  # the last is for unknown codes
                 for bit, number in enumerate(numbers[first : first + 8 * LOOKUP_BYTES]):
                     split, end = splits[number], ends[number]
                     table[members[end - int(split["category_count"]) : end]] |= 1 << bit

@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import islice
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from ootrain.errors import OotrainError, UsageError
 from ootrain.options import TextOptions
@@ -66,7 +67,11 @@ def open_text(source: Source, text: TextOptions) -> Iterator[tuple[pa.NativeFile
     source.check_unchanged()
     with pa.OSFile(bytes(source.path)) as file:
         file.seek(0)
-        stream = pa.input_stream(file, compression=COMPRESSIONS.get(source.path.suffix.lower()))
+        compression = COMPRESSIONS.get(source.path.suffix.lower())
+        if compression == "gzip":  # ISA-L inflates twice as fast as Arrow's zlib
+            stream = pa.PythonFile(igzip.GzipFile(fileobj=file, mode="rb"), "r")
+        else:
+            stream = pa.input_stream(file, compression=compression)
         yield pa.transcoding_input_stream(stream, text.encoding or "utf-8", "utf-8"), file
 
 
@@ -79,7 +84,7 @@ def reading_text(source: Source, line: int) -> Iterator[None]:
         raise OotrainError(
             f"{source.name}, after line {line}: the text does not fit --encoding ({error})."
         ) from None
-    except OSError as error:
+    except (OSError, EOFError, isal_zlib.error) as error:
         source.check_unchanged()
         raise OotrainError(
             f"{source.name}, after line {line}: the file is cut short or damaged ({error}). "

@@ -21,6 +21,7 @@ from ootrain.train.workset import Workset
 
 # On all the rows, a round is only the stretch between two validation passes.
 ROUND_ITERATIONS = 10
+_RUNAWAY_GAIN = 100
 
 
 def write_rows(
@@ -127,13 +128,17 @@ class Booster:
             with self._timed("trees"):
                 tree, grown = job.grower.grow(workset, output, gradients, represented)
                 self._pending = self._settle_leaves(workset, tree, grown)
-            if not (np.isfinite(tree.leaves["value"]).all() and tree.splits["gain"].sum() < np.inf):
-                raise Diverged(
-                    "Training has diverged: a tree's values are no longer finite. "
-                    "Lower --learning-rate, or bound the leaf values with --max-delta-step."
-                )
+            if not np.isfinite(tree.leaves["value"]).all() or self._has_run_away(tree, output):
+                raise Diverged("a tree's values have run away")
             trees.append(tree)
         self._model.trees += trees
+
+    def _has_run_away(self, tree: Tree, output: int) -> bool:
+        """Steps that overshoot leave ever more to gain, long before anything overflows."""
+        first = self._model.trees[output] if self._model.trees else tree
+        gain, first_gain = (float(each.splits["gain"].sum()) for each in (tree, first))
+        overshoots = self._job.learner.learning_rate > 2 and gain > _RUNAWAY_GAIN * first_gain > 0
+        return overshoots or not gain < np.inf
 
     def _settle_leaves(self, workset: Workset, tree: Tree, grown: Grown) -> Grown | None:
         """Give a new tree its final values, and return what the scores are to gain."""

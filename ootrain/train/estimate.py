@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ootrain.model.scorer import SMALL_TREE_LEAVES
 from ootrain.objectives.base import Objective
 from ootrain.objectives.classes import MOST_CLASSES, Binary, Multiclass
 from ootrain.objectives.numbers import Regression
@@ -15,20 +16,20 @@ from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.train import forest, ranking, sampler, sizing
 from ootrain.train.choices import kind_for, suited_to
-from ootrain.train.layout import Layout
 from ootrain.train.linear import allot_for_linear
+from ootrain.train.portions import share_for
 from ootrain.train.setup import Outline, allot_for_trees
 from ootrain.train.spill import Rehearsal
 from ootrain.train.workset import Workset
 
 # Nanoseconds of one core, on a machine whose `_probe_nanoseconds` is the last of them.
 _UPDATE, _BUILT_ROW, _SPLIT_ROW, _GRADIENT_ROW, _SEARCHED_BIN = 0.45, 8.0, 2.0, 7.0, 2.0
-_READ_BYTE, _PACKED_BYTE, _DRAWN_ROW, _APPLIED_LEVEL = 0.5, 2.0, 12.0, 0.8
+_READ_BYTE, _PACKED_BYTE, _DRAWN_ROW, _APPLIED_LEVEL, _APPLIED_LEAF = 0.8, 2.5, 25.0, 0.8, 0.035
 _LINEAR_ROW, _LINEAR_UPDATE = 20.0, 2.0
 _PROBE = 1.2
 # The share of a level's rows that are in the smaller children.
 _SMALLER_SHARE = 0.33
-_SPILLED_SLOWDOWN = 1.5
+_SPILLED_SLOWDOWN, _HIGHEST_OF_MEAN_CHANCE = 1.5, 5
 _START_SECONDS = 1.0
 # L-BFGS stops when the loss does, which is seldom as late as `--num-iterations`.
 _USUAL_LINEAR_STEPS = 30
@@ -111,30 +112,30 @@ def _of_trees(outline: Outline, held_rows: int, runtime: Runtime) -> tuple[int, 
     if everything.spilled_bytes:
         memory_bytes = runtime.budget.limit_bytes
     spills = likely.spilled_bytes > 8 * outputs * outline.rows + 4096
-    nanoseconds = _nanoseconds(layout, learner, outputs, outline.rows, sample_rows, spills)
+    nanoseconds = _nanoseconds(outline, sample_rows, spills)
     return likely.spilled_bytes, memory_bytes, nanoseconds / allotment.workers
 
 
-def _nanoseconds(
-    layout: Layout,
-    learner: LearnerOptions,
-    outputs: int,
-    rows: int,
-    sample_rows: int | None,
-    spills: bool,
-) -> float:
+def _nanoseconds(outline: Outline, sample_rows: int | None, spills: bool) -> float:
+    layout, learner, rows = outline.layout, outline.learner, outline.rows
+    outputs = outline.objective.outputs
     grown_rows, trees = sample_rows or rows, learner.num_iterations * outputs
     leaves = max(2, min(learner.num_leaves, grown_rows // max(learner.min_data_in_leaf, 1)))
     levels = 1.1 * math.log2(leaves)
     built = (1 + _SMALLER_SHARE * levels) * (_BUILT_ROW + _UPDATE * len(layout.fields))
     tree = grown_rows * (built + _SPLIT_ROW * levels + _GRADIENT_ROW)
     tree = tree * (_SPILLED_SLOWDOWN if spills else 1) + 2 * leaves * layout.bins * _SEARCHED_BIN
-    one_pass = layout.row_bytes * (rows * _READ_BYTE + grown_rows * _PACKED_BYTE)
+    read = rows * layout.row_bytes * _READ_BYTE
+    packed = grown_rows * layout.row_bytes * _PACKED_BYTE
     if not sample_rows:
-        return trees * tree + one_pass
+        return trees * tree + read + packed
     passes = 2 + learner.num_iterations / sizing.next_round_iterations(learner, 100)
-    applied = 0 if learner.learner == "forest" else rows * _APPLIED_LEVEL * levels
-    return trees * (tree + applied) + passes * (one_pass + rows * outputs * _DRAWN_ROW)
+    if learner.learner == "forest":
+        return trees * tree + passes * (read + packed)
+    applied = _APPLIED_LEAF * leaves if leaves <= SMALL_TREE_LEAVES else _APPLIED_LEVEL * levels
+    share = share_for(_HIGHEST_OF_MEAN_CHANCE * sample_rows / rows, -(-rows // outline.slab_rows))
+    drawn = rows * outputs * _DRAWN_ROW
+    return trees * (tree + rows * applied) + passes * (share * (read + drawn) + packed) + drawn
 
 
 def _probe_nanoseconds() -> float:

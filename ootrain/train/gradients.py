@@ -34,6 +34,12 @@ Derivatives = Callable[[Workset, slice, np.ndarray, np.ndarray], Iterator[int]]
 class Diverged(OotrainError):
     """The scores have run away, so the trees so far are not worth keeping."""
 
+    def __init__(self, sign: str) -> None:
+        super().__init__(
+            f"Training has diverged: {sign}. "
+            "Lower --learning-rate, or bound the leaf values with --max-delta-step."
+        )
+
 
 @dataclass(frozen=True)
 class Precision:
@@ -161,10 +167,7 @@ class GradientStep:
         """`magnitudes` is `[tile, gradient or hessian, largest or sum]`."""
         largest = magnitudes[:, :, 0].max(axis=0).tolist()
         if not all(value < 1e140 for value in largest):
-            raise Diverged(
-                "Training has diverged: the gradients are no longer finite. "
-                "Lower --learning-rate, or bound the leaf values with --max-delta-step."
-            )
+            raise Diverged("the gradients are no longer finite")
         sums = [math.fsum(magnitudes[:, kind, 1]) for kind in range(2)]
         spread = max(
             top * rows / total if total else 1 for top, total in zip(largest, sums, strict=True)

@@ -84,8 +84,6 @@ class Sampler:
         if needed is None:
             return None
         least_share = used.share * sizing.portion_shortfall(learner, reading, last.end)
-        import os, sys
-        if os.environ.get("DBG"): print(last.end, used_rows, round(used.share, 3), "gain %.2e opt %.2e gap %.2e cat %.2f" % (reading.true_gain, reading.sample_gain - reading.true_gain, reading.slab_gap, reading.categorical_share), "least %.2f" % least_share, needed, len(self._model.trees[-1].leaves), file=sys.stderr)
         if needed > _REDRAW_RATIO * rows or min(least_share, 1) > _REDRAW_RATIO * drawn.share:
             rows = max(rows, needed)
             chances, portion = self._plan(*known, rows, last.portion.widened(least_share))

@@ -1,6 +1,7 @@
-"""Train one peer on one job, in a process of its own, and print a JSON line for each mode.
+"""Train the peers on one job, in a process of their own, and print a JSON line for each mode.
 
-Only the training call is timed: loading and binning are not.
+Only the training call is timed: loading and binning are not. Plain LightGBM comes first, and sets
+the quality to reach. A mode is given up once it is clearly behind one that has reached it.
 """
 
 import argparse
@@ -8,23 +9,20 @@ import json
 import resource
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import lightgbm
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-import xgboost
 
-from benchmarks.jobs import JOBS, LABEL, LEARNING_RATE, QUALITY_MARGIN, Job
+from benchmarks.jobs import JOBS, LEARNING_RATE, QUALITY_MARGIN, Job
+from benchmarks.rows import Table, lightgbm_data
 
-BATCH_VALUES, PROBE_ROWS = 20_000_000, 4_000_000
+PROBE_ROWS = 4_000_000
 BAGGING = {"bagging_fraction": 0.1, "bagging_freq": 1}
 QUANTIZED = {"use_quantized_grad": True}
-# Plain comes first because it sets the quality that the others have to reach.
 LIGHTGBM_MODES: dict[str, dict[str, Any]] = {
     "plain": {},
     "bagging": BAGGING,
@@ -32,88 +30,10 @@ LIGHTGBM_MODES: dict[str, dict[str, Any]] = {
     "quantized": QUANTIZED,
 }
 
-
-class Table:
-    """A Parquet file as batches of float32 rows, with text turned into codes."""
-
-    def __init__(self, path: Path, levels: dict[str, pa.Array] | None = None) -> None:
-        self.file = pq.ParquetFile(path, pre_buffer=False)
-        self.rows: int = self.file.metadata.num_rows
-        self.names = [name for name in self.file.schema_arrow.names if name != LABEL]
-        self.batch_rows = BATCH_VALUES // len(self.names)
-        head = next(self.file.iter_batches(self.batch_rows))
-        text = [name for name in self.names if pa.types.is_string(head[name].type)]
-        self.levels = levels or {name: head[name].unique() for name in text}
-
-    def batches(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for batch in self.file.iter_batches(self.batch_rows):
-            columns = [
-                pc.index_in(batch[name], self.levels[name]) if name in self.levels else batch[name]
-                for name in self.names
-            ]
-            values = [column.to_numpy(zero_copy_only=False) for column in columns]
-            yield np.array(values, np.float32).T, _numeric_label(batch[LABEL])
-
-    def labels(self) -> np.ndarray:
-        batches = self.file.iter_batches(1_000_000, columns=[LABEL])
-        return np.concatenate([_numeric_label(batch[LABEL]) for batch in batches])
-
-
-def _numeric_label(column: pa.Array) -> np.ndarray:
-    if pa.types.is_string(column.type):
-        column = pc.equal(column, "Y")
-    return np.asarray(column.to_numpy(zero_copy_only=False), np.float32)
-
-
-class _LightGBMRows(lightgbm.Sequence):
-    """Rows in order. With a reference data set LightGBM never asks for them any other way."""
-
-    def __init__(self, table: Table) -> None:
-        self.rows, self.batch_size, self.batches = table.rows, table.batch_rows, table.batches()
-        self.pending = np.empty((0, len(table.names)), np.float32)
-
-    def __len__(self) -> int:
-        return self.rows
-
-    def __getitem__(self, wanted: Any) -> np.ndarray:
-        count = wanted.stop - wanted.start
-        while len(self.pending) < count:
-            self.pending = np.concatenate([self.pending, next(self.batches)[0]])
-        rows, self.pending = self.pending[:count], self.pending[count:]
-        return np.ascontiguousarray(rows)
-
-
-class _XGBoostRows(xgboost.DataIter):
-    def __init__(self, table: Table, types: list[str], cache: str) -> None:
-        super().__init__(cache_prefix=cache, on_host=False)
-        self.table, self.types, self.batches = table, types, table.batches()
-
-    def reset(self) -> None:
-        self.batches = self.table.batches()
-
-    def next(self, input_data: Any) -> bool:
-        batch = next(self.batches, None)
-        if batch is not None:
-            input_data(data=batch[0], label=batch[1], feature_types=self.types)
-        return batch is not None
-
-
-class _TooSlow(Exception):
-    """A mode is clearly behind one that has already reached equal quality."""
-
-
-def _held_out_loss(job: Job, test: Table, predict: Any) -> float:
-    predictions = np.concatenate([predict(rows) for rows, _ in test.batches()]).astype(np.float64)
-    labels = test.labels()
-    if job.objective == "regression":
-        return float(np.sqrt(np.mean((predictions - labels) ** 2)))
-    return float(-np.mean(np.log(np.where(labels > 0, predictions, 1 - predictions))))
-
-
-def _report(mode: str, started: float, ended: float, loss: float) -> None:
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    result = {"mode": mode, "started": started, "seconds": ended - started, "loss": loss}
-    print(json.dumps(result | {"peak_bytes": peak_bytes}), flush=True)
+Predict = Callable[[np.ndarray], np.ndarray]
+# Takes a function to call after each tree, which says whether to give up.
+Train = Callable[[Callable[[], bool]], Predict]
+Modes = Iterator[tuple[str, Train]]
 
 
 def faster_layout(options: dict[str, Any], data: lightgbm.Dataset) -> dict[str, Any]:
@@ -123,96 +43,189 @@ def faster_layout(options: dict[str, Any], data: lightgbm.Dataset) -> dict[str, 
 
     def seconds(layout: dict[str, Any]) -> float:
         times: list[float] = []
-        lightgbm.train(
-            options | layout, head, 4, callbacks=[lambda _: times.append(time.process_time())]
-        )
+        clock = [lambda _: times.append(time.process_time())]
+        lightgbm.train(options | layout, head, 4, callbacks=clock)
         return times[-1] - times[0]
 
     return min({"force_row_wise": True}, {"force_col_wise": True}, key=seconds)
 
 
-def run_lightgbm(job: Job, table: Table, test: Table, trees: int, threads: int) -> None:
-    options = {
-        "objective": job.objective,
-        "num_leaves": job.num_leaves,
-        "max_bin": job.max_bin,
-        "min_data_in_leaf": job.min_data_in_leaf(table.rows),
-        "learning_rate": LEARNING_RATE,
-        "num_threads": threads,
-        "verbose": -1,
-    }
-    shared: dict[str, Any] = {
-        "params": options,
-        "categorical_feature": [table.names.index(name) for name in job.categorical],
-    }
-    sample = []
-    for rows, _ in table.batches():
-        sample.append(rows)
-        if len(sample) * table.batch_rows >= 200_000:  # LightGBM's own sample size for bins
-            break
-    reference = lightgbm.Dataset(np.concatenate(sample), **shared).construct()
-    del sample
-    data = lightgbm.Dataset(_LightGBMRows(table), table.labels(), reference, **shared).construct()
+class Peers:
+    def __init__(self, job: Job, table: Table, trees: int, threads: int) -> None:
+        self.job, self.table, self.trees, self.threads = job, table, trees, threads
+        self.categorical = [table.names.index(name) for name in job.categorical]
+        self.types = ["c" if name in job.categorical else "q" for name in table.names]
 
-    # Modes are compared by processor time after each tree, which other work does not inflate.
-    best_pace: list[float] = []
-    pace: list[float] = []
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        return np.concatenate([rows for rows, _ in self.table.batches()])
 
-    def watch(_: Any) -> None:
-        pace.append(time.process_time() - processor_start)
-        if best_pace and len(pace) >= 10 and pace[-1] > 1.15 * best_pace[len(pace) - 1]:
-            raise _TooSlow
+    def lightgbm(self) -> Modes:
+        options = {
+            "objective": self.job.objective,
+            "num_class": self.job.classes if self.job.classes > 2 else 1,
+            "num_leaves": self.job.num_leaves,
+            "max_bin": self.job.max_bin,
+            "min_data_in_leaf": self.job.min_data_in_leaf(self.table.rows),
+            "learning_rate": LEARNING_RATE,
+            "num_threads": self.threads,
+            "verbose": -1,
+        }
+        data = lightgbm_data(self.table, options, self.categorical)
 
-    loss_limit = None
-    for mode, extra in LIGHTGBM_MODES.items():
-        try:
-            layout = faster_layout(options | extra, data)
-            pace, processor_start, started = [], time.process_time(), time.time()
-            booster = lightgbm.train(options | extra | layout, data, trees, callbacks=[watch])
-        except (_TooSlow, lightgbm.basic.LightGBMError):  # quantized modes can fail a check
-            continue
-        ended = time.time()
-        loss = _held_out_loss(job, test, booster.predict)
-        _report(mode, started, ended, loss)
-        loss_limit = loss_limit or loss * (1 + QUALITY_MARGIN)
-        if loss <= loss_limit and (not best_pace or pace[-1] < best_pace[-1]):
-            best_pace = pace
+        def train(options: dict[str, Any], behind: Callable[[], bool]) -> Predict:
+            def watch(state: Any) -> None:
+                if behind():
+                    raise lightgbm.callback.EarlyStopException(state.iteration, [])
 
+            booster = lightgbm.train(options, data, self.trees, callbacks=[watch])
+            return partial(booster.predict, num_threads=self.threads)
 
-def run_xgboost(job: Job, table: Table, test: Table, trees: int, threads: int) -> None:
-    types = ["c" if name in job.categorical else "q" for name in table.names]
-    options = {
-        "objective": "binary:logistic" if job.objective == "binary" else "reg:squarederror",
-        "max_depth": 5,
-        "max_bin": job.max_bin,
-        "learning_rate": LEARNING_RATE,
-        "nthread": threads,
-    }
-    with tempfile.TemporaryDirectory(dir=".") as cache:
-        rows = _XGBoostRows(table, types, f"{cache}/pages")
-        data = xgboost.ExtMemQuantileDMatrix(
-            rows, max_bin=job.max_bin, nthread=threads, enable_categorical=True
+        options |= faster_layout(options, data)
+        for mode, extra in LIGHTGBM_MODES.items():
+            yield mode, partial(train, options | extra)
+
+    def xgboost(self) -> Modes:
+        import xgboost
+
+        data = xgboost.QuantileDMatrix(
+            self.matrix, self.table.labels(), feature_types=self.types, **self._xgboost_bins
         )
-        started = time.time()
-        booster = xgboost.train(options, data, trees)
-        ended = time.time()
-        del data, rows
-    _report("external memory", started, ended, _held_out_loss(job, test, booster.inplace_predict))
+        shape = {"grow_policy": "lossguide", "max_leaves": self.job.num_leaves, "max_depth": 0}
+        yield "leaf-wise", partial(self._train_xgboost, data, shape)
+        yield "depth-wise", partial(self._train_xgboost, data, {"max_depth": self._depth})
+
+    def external(self) -> Modes:
+        import xgboost
+
+        from benchmarks.pages import XGBoostRows
+
+        with tempfile.TemporaryDirectory(dir=".") as cache:
+            rows = XGBoostRows(self.table, self.types, f"{cache}/pages")
+            data = xgboost.ExtMemQuantileDMatrix(rows, **self._xgboost_bins)
+            yield "XGBoost", partial(self._train_xgboost, data, {"max_depth": self._depth})
+            del data, rows
+
+    def catboost(self) -> Modes:
+        import catboost
+        import pandas as pd
+
+        def frame(rows: np.ndarray) -> pd.DataFrame:
+            whole = dict.fromkeys(self.categorical, np.int32)
+            return pd.DataFrame(rows).fillna(dict.fromkeys(whole, -1)).astype(whole)
+
+        pool = catboost.Pool(frame(self.matrix), self.table.labels(), self.categorical)
+        pool.quantize(border_count=self.job.max_bin - 1)
+        options = {
+            "loss_function": {0: "RMSE", 2: "Logloss"}.get(self.job.classes, "MultiClass"),
+            "depth": self._depth,
+            "iterations": self.trees,
+            "learning_rate": LEARNING_RATE,
+            "thread_count": self.threads,
+            "allow_writing_files": False,
+        }
+
+        def train(behind: Callable[[], bool]) -> Predict:
+            watch = argparse.Namespace(after_iteration=lambda _: not behind())
+            model = catboost.CatBoost(options).fit(pool, verbose=False, callbacks=[watch])
+            kind = "Probability" if self.job.classes else "RawFormulaVal"
+            column = 1 if self.job.classes == 2 else slice(None)
+            return lambda rows: model.predict(frame(rows), kind).T[column].T
+
+        yield "symmetric", train
+
+    @property
+    def _depth(self) -> int:
+        return (self.job.num_leaves - 1).bit_length()
+
+    @property
+    def _xgboost_bins(self) -> dict[str, Any]:
+        return {"max_bin": self.job.max_bin, "nthread": self.threads, "enable_categorical": True}
+
+    def _train_xgboost(
+        self, data: Any, shape: dict[str, Any], behind: Callable[[], bool]
+    ) -> Predict:
+        import xgboost
+
+        class Watch(xgboost.callback.TrainingCallback):
+            def after_iteration(self, *_: Any) -> bool:
+                return behind()
+
+        classes = self.job.classes
+        objective = {0: "reg:squarederror", 2: "binary:logistic"}.get(classes, "multi:softprob")
+        options = shape | {"objective": objective, "learning_rate": LEARNING_RATE}
+        options |= {"max_bin": self.job.max_bin, "nthread": self.threads}
+        options |= {"num_class": classes} if classes > 2 else {}
+        return xgboost.train(options, data, self.trees, callbacks=[Watch()]).inplace_predict
+
+
+class Race:
+    """Modes are compared by processor time after each tree, which other work does not inflate."""
+
+    def __init__(self, job: Job, test: Table, trees: int) -> None:
+        self._job, self._test, self._trees = job, test, trees
+        self._best_pace: list[float] = []
+        self._loss_limit: float | None = None
+
+    def run(self, name: str, train: Train) -> None:
+        pace: list[float] = []
+
+        def behind() -> bool:
+            pace.append(time.process_time() - processor_start)
+            if not self._best_pace or len(pace) == self._trees:
+                return False
+            best = self._best_pace[max(len(pace), self._trees // 10) - 1]
+            return pace[-1] > 1.15 * best
+
+        processor_start, started = time.process_time(), time.time()
+        try:
+            predict = train(behind)
+        except lightgbm.basic.LightGBMError:  # quantized modes can fail a check
+            return
+        seconds = time.time() - started
+        if len(pace) < self._trees and self._best_pace:
+            return
+        loss, predict_seconds = self._held_out_loss(predict)
+        self._loss_limit = self._loss_limit or loss * (1 + QUALITY_MARGIN)
+        if loss <= self._loss_limit and (not self._best_pace or pace[-1] < self._best_pace[-1]):
+            self._best_pace = pace
+        peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        result = {"name": name, "seconds": seconds, "loss": loss, "peak_bytes": peak_bytes}
+        print(json.dumps(result | {"predict_seconds": predict_seconds}), flush=True)
+
+    def _held_out_loss(self, predict: Predict) -> tuple[float, float]:
+        """And the seconds that predicting took."""
+        parts, seconds, labels = [], 0.0, self._test.labels()
+        for rows, _ in self._test.batches():
+            rows, started = np.ascontiguousarray(rows), time.perf_counter()
+            parts.append(predict(rows))
+            seconds += time.perf_counter() - started
+        found = np.concatenate(parts).astype(np.float64)
+        if not self._job.classes:
+            return float(np.sqrt(np.mean((found - labels) ** 2))), seconds
+        found = found if found.ndim == 2 else np.column_stack([1 - found, found])
+        chances = found[np.arange(len(found)), labels.astype(int)]
+        return float(-np.log(np.maximum(chances, 1e-15)).mean()), seconds
 
 
 def main() -> None:
-    peers = {"lightgbm": run_lightgbm, "xgboost": run_xgboost}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=peers)
+    parser.add_argument("peers", help="of lightgbm, xgboost, external and catboost, as A,B")
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("train", type=Path)
     parser.add_argument("test", type=Path)
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--threads", type=int, default=2)
-    arguments = parser.parse_args()
-    table = Table(arguments.train)
-    test = Table(arguments.test, table.levels)
-    peers[arguments.peer](JOBS[arguments.job], table, test, arguments.trees, arguments.threads)
+    parser.add_argument("--plain-only", action="store_true", help="each peer's first mode alone")
+    given = parser.parse_args()
+    job, table = JOBS[given.job], Table(given.train)
+    race = Race(job, Table(given.test, table.levels), given.trees)
+    peers = Peers(job, table, given.trees, given.threads)
+    for peer in given.peers.split(","):
+        for mode, train in getattr(peers, peer)():
+            race.run(f"{peer} {mode}", train)
+            if given.plain_only:
+                break
 
 
 if __name__ == "__main__":

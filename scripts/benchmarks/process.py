@@ -19,11 +19,11 @@ class Run:
     peak_bytes: int
 
 
-def ootrain(*arguments: object, cold: bool = False, **options: object) -> Run:
+def ootrain(*arguments: object, variables: dict[str, str] | None = None, **options: object) -> Run:
     """Run a command as a whole process. Options are given by their Python names."""
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     command = [sys.executable, "-m", "ootrain", *map(str, arguments), *flags, "--json", "--quiet"]
-    environment = os.environ | {"OOTRAIN_DROP_CACHE": str(int(cold))}
+    environment = os.environ | (variables or {})
     started = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         assert process.stdout

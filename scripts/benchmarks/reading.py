@@ -72,20 +72,27 @@ def make_table(shape: Shape, rows: int, folder: Path, suffix: str) -> None:
                 writer.write_table(batch)
 
 
-def lightgbm_seconds(path: Path, categorical: list[str], threads: int) -> float:
+def lightgbm_seconds(path: Path, categorical: list[str], threads: int, max_bin: int = 255) -> float:
+    """LightGBM reads plain CSV itself. Arrow reads the rest for it, and codes any text."""
     import lightgbm
+    import pyarrow as pa
+    import pyarrow.csv
     import pyarrow.parquet as pq
 
-    options: dict[str, Any] = {"num_threads": threads, "verbose": -1}
+    options: dict[str, Any] = {"num_threads": threads, "max_bin": max_bin, "verbose": -1}
     started = time.perf_counter()
-    if path.suffix == ".parquet":
-        table = pq.read_table(path)
-        data, label = table.drop_columns(LABEL), table[LABEL]
-    else:
+    if path.suffix == ".csv":
         data, label = path, None
         options |= {"header": True, "label_column": f"name:{LABEL}"}
         if categorical:
             options["categorical_column"], categorical = "name:" + ",".join(categorical), []
+    else:
+        table = pq.read_table(path) if path.suffix == ".parquet" else pyarrow.csv.read_csv(path)
+        for at, field in enumerate(table.schema):
+            if pa.types.is_string(field.type):
+                codes = table[at].dictionary_encode().combine_chunks().indices
+                table = table.set_column(at, field.name, codes)
+        data, label = table.drop_columns(LABEL), table[LABEL]
     lightgbm.Dataset(
         data, label, categorical_feature=categorical or "auto", params=options
     ).construct()

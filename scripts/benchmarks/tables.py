@@ -4,17 +4,21 @@ A label follows a hidden rule: a sum of random terms of falling size, each on on
 plus noise. `rule_seed` fixes the rule and `row_seed` the rows.
 """
 
+import gzip
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
-from benchmarks.jobs import JOBS, LABEL
+from benchmarks.jobs import JOBS, LABEL, Job
 
 Columns = dict[str, np.ndarray]
 _BATCH_VALUES = 20_000_000
+_MOST_LEVELS = 10_000
 _KNOTS = np.linspace(-3, 3, 7)
 
 
@@ -44,10 +48,6 @@ def _airline(rng: np.random.Generator, rows: int) -> Columns:
     return dict(zip(names, dates + places, strict=True)) | numbers
 
 
-def _sensors(rng: np.random.Generator, rows: int) -> Columns:
-    return {f"s{n}": _normal(rng, rows) for n in range(88)}
-
-
 def _wide(rng: np.random.Generator, rows: int) -> Columns:
     table = {f"w{n}": _normal(rng, rows) for n in range(2000)}
     for n in range(500, 2000):
@@ -55,11 +55,37 @@ def _wide(rng: np.random.Generator, rows: int) -> Columns:
     return table
 
 
+def _numbers(count: int, rng: np.random.Generator, rows: int) -> Columns:
+    return {f"s{n}": _normal(rng, rows) for n in range(count)}
+
+
+def _text(rng: np.random.Generator, rows: int) -> Columns:
+    names = JOBS["text"].categorical
+    return {name: skewed_levels(rng, 5 + 2 * n * n, rows) for n, name in enumerate(names)}
+
+
+def _blank(rng: np.random.Generator, rows: int) -> Columns:
+    table = _numbers(200, rng, rows)
+    for column in table.values():
+        column[rng.random(rows, np.float32) < 0.95] = np.nan
+    return table
+
+
+def _many_levels(rng: np.random.Generator, rows: int) -> Columns:
+    names = JOBS["10000-levels"].categorical
+    return {name: skewed_levels(rng, _MOST_LEVELS, rows) for name in names} | _numbers(5, rng, rows)
+
+
 _DRAW: dict[str, Callable[[np.random.Generator, int], Columns]] = {
     "clicks": _clicks,
     "airline": _airline,
-    "sensors": _sensors,
+    "sensors": partial(_numbers, 88),
     "wide": _wide,
+    "3-columns": partial(_numbers, 3),
+    "5000-columns": partial(_numbers, 5000),
+    "text": _text,
+    "blank": _blank,
+    "10000-levels": _many_levels,
 }
 
 
@@ -70,7 +96,7 @@ def _signal(table: Columns, categorical: tuple[str, ...], rule_seed: int) -> np.
         product = (1 + term) ** -0.6
         for name in rng.choice(names, 1 + term % 3):
             if name in categorical:
-                factor = rng.normal(size=5000)[table[name]]
+                factor = rng.normal(size=_MOST_LEVELS)[table[name]]
             else:
                 factor = np.interp(np.nan_to_num(table[name]), _KNOTS, rng.normal(size=len(_KNOTS)))
             product = product * factor
@@ -78,18 +104,33 @@ def _signal(table: Columns, categorical: tuple[str, ...], rule_seed: int) -> np.
     return total
 
 
+def _label(job: Job, table: Columns, rng: np.random.Generator, rule_seed: int) -> np.ndarray:
+    signal = _signal(table, job.categorical, rule_seed)
+    noisy = signal + rng.logistic(size=len(signal))
+    if job.classes > 2:
+        return np.digitize(noisy, np.linspace(-3, 3, job.classes - 1)).astype(np.int8)
+    return (noisy > 1.5).astype(np.int8) if job.classes else noisy
+
+
 def write_table(name: str, rows: int, path: Path, rule_seed: int, row_seed: int) -> None:
     job, rng = JOBS[name], np.random.default_rng([rule_seed, row_seed])
-    batch_rows = min(_BATCH_VALUES // len(_DRAW[name](rng, 1)), 500_000)
-    partial, writer = path.with_suffix(".partial"), None
+    draw = _DRAW.get(name, partial(_numbers, 20))
+    batch_rows = min(_BATCH_VALUES // len(draw(rng, 1)), 500_000)
+    unfinished, writer = path.with_suffix(".partial"), None
     for first in range(0, rows, batch_rows):
-        table = _DRAW[name](rng, min(batch_rows, rows - first))
-        signal = _signal(table, job.categorical, rule_seed)
-        noisy = signal + rng.logistic(size=len(signal))
-        table[LABEL] = noisy if job.objective == "regression" else (noisy > 1.5).astype(np.int8)
-        batch = pa.table(table)
-        writer = writer or pq.ParquetWriter(partial, batch.schema)
+        table = draw(rng, min(batch_rows, rows - first))
+        columns = table | {LABEL: _label(job, table, rng, rule_seed)}
+        if name == "text":
+            words = pa.array([f"word-{number:x}" for number in range(_MOST_LEVELS)])
+            columns |= {column: words.take(table[column]) for column in job.categorical}
+        batch = pa.table(columns)
+        writer = writer or pq.ParquetWriter(unfinished, batch.schema)
         writer.write_table(batch)
     if writer:
         writer.close()
-        partial.rename(path)
+        unfinished.rename(path)
+
+
+def write_compressed_csv(source: Path, path: Path) -> None:
+    with gzip.open(path, "wb", compresslevel=1) as file:
+        pyarrow.csv.write_csv(pq.read_table(source), file)

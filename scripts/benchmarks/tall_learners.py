@@ -141,7 +141,9 @@ def time_lightgbm(schema, codes, roles, test, options, trees):
 
 
 def compare(job, arguments, work):
-    stores = process.elsewhere(tall_stores, arguments.store, TALL_JOBS[job][0], arguments.rows, work)
+    stores = process.elsewhere(
+        tall_stores, arguments.store, TALL_JOBS[job][0], arguments.rows, work
+    )
     task = job, stores, work / "model.json", arguments.trees
     run, loss = train(*task)
     facts = {"seconds": run.seconds, "sample_rows": run.facts["sample_rows"], "loss": loss}

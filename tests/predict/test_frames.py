@@ -87,3 +87,12 @@ def test_dates_lists_and_null_values(tmp_path):
 def test_bad_tables_are_explained(change, message, model):
     with pytest.raises(ootrain.OotrainError, match=message):
         model.predict(change(hard_rows(model, 3)))
+
+
+def test_a_respelt_category_is_warned_of_once(model):
+    scorer, frame = pickle.loads(pickle.dumps(model)), hard_rows(model)
+    known = next(f for f in model.schema.features if f.name == "tree").levels[0]
+    with pytest.warns(UserWarning, match=f"the known category is '{known}'") as caught:
+        found = [scorer.predict(frame.assign(tree=known.swapcase())) for _ in range(2)]
+    assert len(caught) == 1
+    assert np.array_equal(found[0], scorer.predict(frame.assign(tree=None)))

@@ -12,14 +12,14 @@ DEFAULTS = LearnerOptions()
 
 
 def needed(optimism, iteration=20, gain=1e-4, categorical_share=1.0):
-    reading = sizing.Reading(10**7, gain + optimism, gain, categorical_share)
+    reading = sizing.Reading(10**7, categorical_share, gain + optimism, gain, 0.0)
     return sizing.needed_rows(DEFAULTS, reading, iteration, 10**9)
 
 
 def test_small_tables_use_every_row():
-    assert sizing.first_rows(DEFAULTS, 3_999_999) is None
-    assert sizing.first_rows(DEFAULTS, 2**33) == sizing.FEWEST_ROWS
-    assert sizing.first_rows(LearnerOptions(sample=1000), 1000) is None
+    assert sizing.first_rows(DEFAULTS, 3_999_999, 0.5) is None
+    assert sizing.first_rows(DEFAULTS, 2**33, 0.5) == sizing.FEWEST_ROWS
+    assert sizing.first_rows(LearnerOptions(sample=1000), 1000, 0.5) is None
 
 
 def test_the_size_follows_optimism_up_to_all_the_rows():
@@ -37,6 +37,15 @@ def test_noise_drives_a_run_to_all_the_rows_and_signal_does_not(tmp_path, monkey
     for labels, all_rows in (signal, False), (rng.normal(size=200_000), True):
         result = fit(write_store(tmp_path, features, codes, label=labels), num_iterations=8)
         assert (result.sample_rows == 200_000) == all_rows
+
+
+def test_a_category_does_not_win_splits_by_the_luck_of_a_sample(tmp_path):
+    rng, features = np.random.default_rng(3), [number("weak", 50), category("noise", 60)]
+    codes = [rng.integers(1, feature.code_count, 400_000) for feature in features]
+    labels = 0.08 * (codes[0] > 25) + rng.normal(size=400_000)
+    path = write_store(tmp_path, features, codes, label=labels)
+    options = {"num_leaves": 2, "num_iterations": 6, "learning_rate": 0.01, "sample": 20_000}
+    assert [tree.splits["feature"][0] for tree in fit(path, **options).model.trees] == [0] * 6
 
 
 def test_merged_bins_are_even_and_keep_a_common_value_alone():

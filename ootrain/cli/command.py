@@ -112,23 +112,27 @@ def _flag_for(option: Field[Any]) -> click.Option:
     )
 
 
-def _path_flag(names: list[str], placeholder: str, text: str) -> click.Option:
-    return click.Option(names, metavar=placeholder, help=text, shell_complete=complete_path)
+def _path_flag(
+    names: list[str], placeholder: str, text: str, multiple: bool = False
+) -> click.Option:
+    return click.Option(
+        names, metavar=placeholder, help=text, multiple=multiple, shell_complete=complete_path
+    )
 
 
 def _console_flags() -> list[click.Option]:
-    config_help = "Read options from this file. A flag beats the file."
+    config_help = "Read options from this file. A later file beats an earlier, and a flag both."
     return [
-        _path_flag(["--config"], "FILE.toml", config_help),
+        _path_flag(["--config"], "FILE.toml", config_help, multiple=True),
         click.Option(["--json"], is_flag=True, help="Print the result as one JSON object."),
         click.Option(["-q", "--quiet"], is_flag=True, help="Print no progress and no summary."),
     ]
 
 
 def _merged(name: str, flags: dict[str, Any]) -> dict[str, Any]:
-    """The config file's entries, overridden by the flags that were given."""
-    config = flags.pop("config")
-    values = read_config(Path(config), flags) if config else {}
+    """The config files' entries, overridden by the flags that were given."""
+    configs = [*map(Path, flags.pop("config"))]
+    values = {key: value for path in configs for key, value in read_config(path, flags).items()}
     options = declared(name)
     for key, given in flags.items():
         if isinstance(given, tuple) and given:  # a list's flag may come several times
@@ -137,8 +141,8 @@ def _merged(name: str, flags: dict[str, Any]) -> dict[str, Any]:
             values[key] = given
     if "output" in flags and not values.get("output"):
         raise click.UsageError("Missing option '-o' / '--output'.", click.get_current_context())
-    if config and "output" in flags:
-        refuse_overlap(Path(values["output"]), [Path(config)])
+    if configs and "output" in flags:
+        refuse_overlap(Path(values["output"]), configs)
     return values
 
 

@@ -1,5 +1,6 @@
 """Which columns are used, and as what, by the options and the headers alone."""
 
+import re
 from dataclasses import dataclass, field
 
 from ootrain.errors import OotrainError, UsageError
@@ -9,6 +10,8 @@ from ootrain.tables.names import listed, no_such_column, refuse_all, resolve_nam
 from ootrain.tables.table import Table
 
 _LISTS = ("categorical", "numeric", "ignore", "features")
+# What pandas calls an index with no name when it writes Parquet. It would leak the rows' order.
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _NEEDED_TO_SCORE = ("offset", "exposure")
 
 
@@ -43,7 +46,11 @@ def choose_columns(table: Table, options: ColumnOptions, like: Schema | None) ->
         features = like.names
     else:
         left_out = {*lists["ignore"], *roles.values()}
-        wanted = set(lists["features"] or known)
+        indices = {*filter(_PANDAS_INDEX.fullmatch, known)} - {
+            *lists["categorical"],
+            *lists["numeric"],
+        }
+        wanted = set(lists["features"]) or set(known) - indices
         features = [name for name in known if name in wanted and name not in left_out]
     if not features:
         advice = table.header_advice() or " Check --ignore and --features."

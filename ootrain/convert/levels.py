@@ -47,7 +47,8 @@ class Levels:
     def counted_codes(self, keys: np.ndarray) -> tuple[np.ndarray, int, int]:
         """The codes, and how many of them are blank and how many ABSENT."""
         codes = np.empty(len(keys), np.int32)
-        return codes, *look_up(keys, codes, *self._table, False)
+        blanks, absent = look_up(keys, codes, *self._table, False)
+        return codes, blanks, absent
 
     def newcomers(
         self, array: pa.Array, keys: np.ndarray, rows: np.ndarray, room: int, spelt: Conventions

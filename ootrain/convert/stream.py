@@ -36,13 +36,15 @@ def read_slabs(
     work: Callable[[Slab, pa.Table], Result],
     keep: Sequence[str] = (),
     work_row_bytes: int = 64,
+    unread: Sequence[str] = (),
 ) -> Iterator[Result]:
     """Yield `work(slab, kept)` for each slab of the tables, in row order.
 
     `work` runs on the worker threads and may take `work_row_bytes` for each row, its result
     included. The slab is reused once the result has been used. `kept` has the columns that `keep`
     names, as the files have them. Tables with no rows give one slab with none. The tables must
-    have every feature and role of `schema`, except that a weight may be absent from them all.
+    have every feature and role of `schema`, except that a weight may be absent from them all, and
+    the `unread` features, which are only looked for.
     """
     with open_sources(inputs, runtime) as sources, memory.reading_scope(runtime):
         table = Table(sources, text, runtime)
@@ -50,10 +52,12 @@ def read_slabs(
             raise OotrainError(f"{sources[0].name} is empty: it has not even a header.")
         schema = _without_absent_weight(schema, table, runtime)
         keeper = Keeper(table, keep)
-        table.check_columns([column.name for column in columns_of(schema)], keeper.names)
+        table.check_columns(
+            [*(column.name for column in columns_of(schema)), *unread], keeper.names
+        )
         slabs = _make_slabs(table, schema, runtime, work_row_bytes + keeper.row_bytes)
         types = parser_types(schema, as_text=keeper.names)
-        allowance = memory.allow(table, types, schema.names, runtime, keeper.names)
+        allowance = memory.allow(table, types, [*schema.names, *unread], runtime, keeper.names)
         conventions = conventions_of(text, schema)
         encoder = Encoder(schema, conventions, 0, runtime)
         refuse_respelt(table, schema, conventions)

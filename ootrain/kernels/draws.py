@@ -7,6 +7,8 @@ from ootrain.kernels.intrinsics import (
     bits_float,
     differing_bytes,
     float_bits,
+    load8,
+    load16,
     lowest_bit,
     mix32,
     use_wide_vectors,
@@ -61,7 +63,27 @@ def draw_rows(
     for first in range(0, len(squares), 64):
         bits = differing_bytes(address_of(kept) + first, zeros)
         while bits:
-            row = np.uint64(first + lowest_bit(bits))
-            chosen[count], squares[count] = row, squares[row]
+            place = np.uint64(first + lowest_bit(bits))
+            chosen[count], squares[count] = place, squares[place]
             count, bits = count + 1, bits & (bits - 1)
     return count, bits_float(top)
+
+
+@kernel
+def tally_slab(
+    codes: Array, offsets: Array, code_bytes: Array, chosen: Array, starts: Array, counts: Array
+) -> None:
+    """Count the codes of a slab's chosen rows. A column's entries in `counts` go from its start.
+
+    The rows of `counts` are zeros to work in, the total, and the most that any slab has had.
+    """
+    for column in range(len(offsets)):
+        source, width = address_of(codes) + offsets[column], code_bytes[column]
+        for folding in (False, True):
+            for row in chosen:
+                at = source + row * width
+                entry = starts[column] + (load16(at) if width == 2 else load8(at))
+                if folding:
+                    counts[1, entry] += counts[0, entry]
+                    counts[2, entry] = max(counts[2, entry], counts[0, entry])
+                counts[0, entry] = 0 if folding else counts[0, entry] + 1

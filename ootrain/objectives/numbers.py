@@ -58,7 +58,15 @@ class Numeric(Objective):
 @dataclass(frozen=True)
 class Regression(Numeric):
     name = "regression"
-    aliases = ("l2", "mse", "rmse", "regression_l2")
+    aliases = (
+        "l2",
+        "l2_root",
+        "mse",
+        "rmse",
+        "regression_l2",
+        "mean_squared_error",
+        "root_mean_squared_error",
+    )
     default_metrics = ("rmse", "mae")
 
     def gradients(
@@ -108,7 +116,7 @@ class _Robust(Numeric):
 @dataclass(frozen=True)
 class AbsoluteError(_Robust):
     name = "l1"
-    aliases = ("mae", "regression_l1")
+    aliases = ("mae", "regression_l1", "mean_absolute_error")
     default_metrics = ("mae", "rmse")
 
     @property

@@ -57,7 +57,7 @@ class FrameScorer:
             c.name for c in features if not c.categorical and c.value_type != "timestamp"
         ]
         self._levels = {c.name: Levels(c, 0, self._conventions) for c in features if c.categorical}
-        self._twins = {c.name: Twins(c) for c in features if has_words(c)}
+        self._unwarned = {c.name: Twins(c) for c in features if has_words(c)}
         self._binner, self._scorer = Binner(features), model.scorer(self._schema)
         self._part_rows = min(max(_PART_VALUES // len(features), 2048), _MOST_PART_ROWS)
         self._mean_leaves = sum(len(tree.leaves) for tree in model.trees) / len(model.trees)
@@ -139,7 +139,7 @@ class FrameScorer:
             keys = to_keys(array, feature.value_type, spelt)
             codes, _, absent = self._levels[name].counted_codes(keys)
             slab.codes[position][: slab.rows] = np.maximum(codes, 0) if absent else codes
-            if absent and name in self._twins:
+            if absent and name in self._unwarned:
                 self._warn_once_of_respelt(name, array, np.flatnonzero(codes == ABSENT), rows)
         else:
             numbers = values.to_numbers(array, feature.value_type, spelt)
@@ -148,9 +148,9 @@ class FrameScorer:
     def _warn_once_of_respelt(
         self, name: str, array: pa.Array, unknown: np.ndarray, rows: range
     ) -> None:
-        twins = self._twins.get(name)
+        twins = self._unwarned.get(name)
         count, description = twins.find(locator(rows), array, unknown) if twins else (0, "")
-        if count and self._twins.pop(name, None):
+        if count and self._unwarned.pop(name, None):
             warn_of_respelt([description], Progress())
 
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Result = TypeVar("Result")
+# Of a wider model, only the features that some tree splits on are parsed.
+_MOST_READ_IN_VAIN = 100
 _OFFSET_ROLES: set[Role] = {"offset", "exposure"}
 
 
@@ -67,7 +69,11 @@ class Scoring:
         from ootrain.convert.stream import read_slabs
 
         known, wanted = self.model.schema, {*roles, *_OFFSET_ROLES}
-        schema = Schema(known.features, {r: c for r, c in known.roles.items() if r in wanted})
+        features = known.features
+        if len(features) > _MOST_READ_IN_VAIN:
+            features = tuple(features[at] for at in sorted(self.model.used_features() | {0}))
+        unread = sorted({*known.names} - {feature.name for feature in features})
+        schema = Schema(features, {r: c for r, c in known.roles.items() if r in wanted})
         scorer = self.model.scorer(schema)
         with self.runtime.progress.task("Scoring", None, "rows") as advance:
 
@@ -76,7 +82,7 @@ class Scoring:
                 return work(ScoredSlab(slab, scorer.raw_scores(slab), kept))
 
             yield from read_slabs(
-                self.inputs, schema, self.text, self.runtime, score, keep, row_bytes
+                self.inputs, schema, self.text, self.runtime, score, keep, row_bytes, unread
             )
 
     def _map_store(

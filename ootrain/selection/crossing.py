@@ -1,6 +1,7 @@
 """Cross-validation. Finished folds are saved, and the one in progress has its own checkpoint."""
 
 import gc
+import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -57,6 +58,11 @@ class CrossValidation:
         def keep(result: TrainResult) -> None:
             folds.append(Fold(result.rows, result.iterations, result.metrics))
             self._save(folds)
+            for name in (name for name, value in result.metrics.items() if math.isnan(value)):
+                runtime.progress.warn(
+                    f"{name} is undefined on the rows of fold {len(folds)}, as it is with one "
+                    "class, and so is its mean. Lower --folds."
+                )
 
         for rule in self._rules[len(folds) :]:
             runtime.progress.note(f"Fold {len(folds) + 1} of {len(self._rules)}.")

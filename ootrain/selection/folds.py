@@ -5,7 +5,9 @@ stretch of them and trains on all that is earlier. With both, it does both, so t
 on later rows of groups that it has never seen.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,10 +17,11 @@ from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.slab import Slab
 from ootrain.train.passes import Reader, worker_bytes
-from ootrain.train.rows import RowRule
+from ootrain.train.rows import HOLDOUT_SALT, RowRule, hashed
 from ootrain.train.setup import Request
 
 _SAMPLED_TIMES = 2**17
+_FEW_GROUPS_A_FOLD = 20
 
 
 def fold_rules(request: Request, options: FoldOptions, runtime: Runtime) -> list[RowRule]:
@@ -31,10 +34,8 @@ def fold_rules(request: Request, options: FoldOptions, runtime: Runtime) -> list
     every_row = replace(request.rule, holdout=None)
     rules = [every_row] * count
     if heeded != {"time"}:
-        rules = [
-            replace(every_row, holdout_from=fold / count, holdout=(fold + 1) / count)
-            for fold in range(count)
-        ]
+        cuts = _hash_cuts(request, every_row, count, runtime)
+        rules = [replace(every_row, holdout_from=low, holdout=high) for low, high in pairwise(cuts)]
     if "time" in heeded:
         starts = _time_starts(request, every_row, count, runtime)
         rules = [
@@ -44,17 +45,45 @@ def fold_rules(request: Request, options: FoldOptions, runtime: Runtime) -> list
     return rules
 
 
+def _visit_roles(request: Request, visit: Callable[[int, Slab], None], runtime: Runtime) -> None:
+    store, schema = request.store, Schema((), request.schema.roles)
+    runtime.budget.require(worker_bytes(schema, store.slab_rows, 1), "read this store")
+    Reader(store, schema, runtime, 1).visit(schema, visit)
+
+
+def _hash_cuts(request: Request, rule: RowRule, count: int, runtime: Runtime) -> list[float]:
+    """Even ranges of the hash. Few groups could leave one empty, so those are dealt by number."""
+    found: set[float] = set()
+
+    def collect(index: int, slab: Slab) -> None:
+        if len(found) <= _FEW_GROUPS_A_FOLD * count:
+            rows = rule.apply(slab)
+            found.update(
+                np.unique(hashed(slab, HOLDOUT_SALT)[rows.indices(rows.training)]).tolist()
+            )
+
+    if group := request.schema.roles.get("group"):
+        _visit_roles(request, collect, runtime)
+    if not group or len(found) > _FEW_GROUPS_A_FOLD * count:
+        return [fold / count for fold in range(count + 1)]
+    if len(found) < count:
+        raise OotrainError(
+            f"{count} folds need {count} groups, and the column {group.name!r} has {len(found)}. "
+            "Lower --folds."
+        )
+    hashes = sorted(found)
+    return [0.0, *(hashes[fold * len(hashes) // count] for fold in range(1, count)), 1.0]
+
+
 def _time_starts(request: Request, rule: RowRule, count: int, runtime: Runtime) -> list[int]:
     """Where each of `count + 1` stretches but the first starts. They have about equal rows."""
-    store, schema, parts = request.store, Schema((), request.schema.roles), []
-    step = store.rows // _SAMPLED_TIMES | 1
+    step, parts = request.store.rows // _SAMPLED_TIMES | 1, []
 
     def sample(index: int, slab: Slab) -> None:
         rows = rule.apply(slab)
         parts.append(slab.roles["time"][rows.indices(rows.training)[::step]])
 
-    runtime.budget.require(worker_bytes(schema, store.slab_rows, 1), "read this store")
-    Reader(store, schema, runtime, 1).visit(schema, sample)
+    _visit_roles(request, sample, runtime)
     times = np.sort(np.concatenate(parts))
     for candidates in (times, np.unique(times)):  # a few times may have most of the rows
         starts = (
@@ -66,5 +95,5 @@ def _time_starts(request: Request, rule: RowRule, count: int, runtime: Runtime) 
             return starts[1:].tolist()
     raise OotrainError(
         f"{count} forward-only folds need {count + 1} different times, and the column "
-        f"{schema.roles['time'].name!r} has {len(candidates)}. Lower --folds."
+        f"{request.schema.roles['time'].name!r} has {len(candidates)}. Lower --folds."
     )

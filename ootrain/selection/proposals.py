@@ -40,8 +40,8 @@ class Proposer:
 
     def propose(self, earlier_trials: int) -> Choice:
         turn = max(earlier_trials + 1 - _FIRST_LEARNER_TRIALS, 0)
-        if not earlier_trials:  # more iterations alone are the likeliest gain
-            return {"learner": self._learners[0]}
+        if not earlier_trials and "gbdt" in self._learners:
+            return {"learner": "gbdt"}  # more iterations alone are the likeliest gain
         if turn < len(self._learners):
             self._study.enqueue_trial({"learner": self._learners[turn]})
         trial = self._study.ask({"learner": self._distributions["learner"]})

@@ -7,7 +7,7 @@ import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,9 @@ from ootrain.store.commit import remove_tree
 from ootrain.store.reader import Store
 from ootrain.train.census import take_census
 from ootrain.train.checkpoint import Checkpoint
+from ootrain.train.groups import with_whole_groups
 from ootrain.train.passes import Reader
-from ootrain.train.rows import RowRule
+from ootrain.train.rows import RowRule, hashed
 from ootrain.train.seeds import derived_seed
 from ootrain.train.setup import NoRows, validation_schema
 from ootrain.train.trainer import TrainResult, fit
@@ -52,6 +53,7 @@ class TuneResult:
 
 class Search:
     def __init__(self, space: Space, rule: RowRule, output: Path, runtime: Runtime) -> None:
+        rule = with_whole_groups(rule, space.base.store, runtime)
         self._space, self._rule, self._output, self._runtime = space, rule, output, runtime
         base, owner = space.base, hashlib.sha256(os.fsencode(output.resolve())).hexdigest()[:16]
         self._metric = make_metric(
@@ -167,7 +169,9 @@ class Search:
     ) -> Store:
         salt = derived_seed(self._space.base.learner.seed, purpose)
         path = self._folder / f"{purpose}-{share}.zarr"
-        subset = write_subset(store, schema, rule, purpose, share, salt, path, self._runtime)
+        by_query = rule.objective.task == "rank" or self._metric.takes_queries
+        draw = partial(hashed, salt=salt, by_group=by_query)
+        subset = write_subset(store, schema, rule, purpose, share, draw, path, self._runtime)
         return self._stores.enter_context(subset)
 
     def _count(self, store: Store, rule: RowRule, purpose: str) -> int:
@@ -182,6 +186,8 @@ class Search:
     def _save(self) -> TuneResult:
         ladder, space = self._ladder, self._space
         winner, options = ladder.winner(), space.columns | space.fixed
+        if (first_time := space.base.validation.train_from) is not None:
+            options["train_from"] = first_time
         if winner and winner.trial:
             options |= winner.choice
             if winner.choice["learner"] == "gbdt" and "num_iterations" not in space.fixed:

@@ -1,5 +1,6 @@
 """Random samples of a store as small stores, so that a short trial makes no long passes."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from ootrain.store.layout import choose_slab_rows
 from ootrain.store.reader import Store, open_store
 from ootrain.store.writer import WRITE_BYTES, StoreWriter
 from ootrain.train.passes import Reader, Turns, worker_bytes
-from ootrain.train.rows import RowRule, hashed
+from ootrain.train.rows import RowRule
 from ootrain.train.setup import NoRows
 
 
@@ -21,11 +22,11 @@ def write_subset(
     rule: RowRule,
     purpose: str,
     share: float,
-    salt: int,
+    draw: Callable[[Slab], np.ndarray],
     path: Path,
     runtime: Runtime,
 ) -> Store:
-    """A share of the rows, or whole groups, that `rule` gives to "training" or "validation"."""
+    """The rows that `rule` gives to "training" or "validation", and whose draw is under `share`."""
     reader_bytes = worker_bytes(schema, store.slab_rows, 1)
     writer_bytes = Slab.size_bytes(schema, choose_slab_rows(schema)) + WRITE_BYTES
     runtime.budget.require(reader_bytes + writer_bytes, "sample this store")
@@ -37,7 +38,7 @@ def write_subset(
         def visit(index: int, slab: Slab) -> None:
             rows = rule.apply(slab)
             chosen = rows.indices(getattr(rows, purpose))
-            chosen = chosen[hashed(slab, salt)[chosen] < share]
+            chosen = chosen[draw(slab)[chosen] < share]
             with turns.take(index):
                 filler.add(slab, chosen)
 

@@ -84,7 +84,7 @@ def reading_text(source: Source, line: int) -> Iterator[None]:
         raise OotrainError(
             f"{source.name}, after line {line}: the text does not fit --encoding ({error})."
         ) from None
-    except (OSError, EOFError, isal_zlib.error) as error:
+    except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
         source.check_unchanged()
         raise OotrainError(
             f"{source.name}, after line {line}: the file is cut short or damaged ({error}). "

@@ -70,6 +70,17 @@ def choose_objective(
     kind = kind_for(column, None if distinct is None else len(distinct), learner)
     objective = kind.for_labels(labels, learner)
     _check_positive_class(learner.positive_class, objective, column)
+    if (
+        learner.objective is None
+        and objective.task == "number"
+        and "exposure" in store.schema.roles
+    ):
+        raise UsageError(
+            "--exposure needs an --objective. With poisson, gamma or tweedie it scales the "
+            "prediction. With regression its logarithm would only be added."
+        )
+    if objective.task == "multiclass" and store.schema.roles.keys() & {"offset", "exposure"}:
+        progress.warn("--offset and --exposure move every class alike, so they have no effect.")
     if learner.objective is None:
         progress.note(f"The objective is {objective}, chosen from the label {column.name!r}.")
     return suited_to(learner.learner, objective, store.schema)

@@ -8,13 +8,15 @@ import numpy as np
 
 from ootrain.model.scorer import Scorer
 from ootrain.slab import Slab
+from ootrain.train.clumps import Clumps
 from ootrain.train.importance import Chances
 from ootrain.train.job import Job
 from ootrain.train.passes import Turns
-from ootrain.train.portions import Portion
+from ootrain.train.portions import Portion, can_be_shared
 from ootrain.train.rows import Rows
 from ootrain.train.scores import StoreScores
 from ootrain.train.seeds import derived_seed
+from ootrain.train.sizing import FIRST_ROUND_ITERATIONS
 from ootrain.train.workset import Workset
 
 # Rows drawn from at a time. Fewer would fit the cache better, but pass the GIL around more.
@@ -33,9 +35,9 @@ class Round:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        parts = {
+        parts: dict[str, Any] = {
             "chances": Chances(**data["chances"]),
-            "portion": Portion(**data.get("portion", {})),
+            "portion": Portion(**data.get("portion", {"least_share": 1.0})),
         }
         return cls(**data | parts)
 
@@ -48,6 +50,7 @@ class Drawn:
     represented: float
     sample_loss: float
     largest_importance: float
+    is_clumped: bool
     # For each slab that was read: its loss now, and when the sample before was drawn.
     losses: dict[int, float]
     earlier_losses: dict[int, float]
@@ -81,6 +84,8 @@ def draw(
     turns, rider = [Turns(slabs), Turns()], None
     if job.validation and job.rule.holds_out and current.portion.share == 1:
         rider = job.validation.ride(schema, turns[1])
+    is_first = current.end - current.first == FIRST_ROUND_ITERATIONS
+    clumps = Clumps(schema, model.objective) if is_first and can_be_shared(slab_rows) else None
     kept.start_pass(schema)
     workset.rows = 0
 
@@ -95,6 +100,8 @@ def draw(
         seed = derived_seed(job.learner.seed, "sample", current.first, slab.first_row)
         chosen, chances, largest[index] = _choose(job, rows, scores, current.chances, share, seed)
         losses[index], sums[0, index] = of_rows.sum(), (of_rows[chosen] / chances).sum()
+        if clumps:
+            clumps.add(slab, chosen, rows.targets[chosen])
         with turns[0].take(index):
             position, workset.rows = workset.rows, workset.rows + len(chosen)
         if position + len(chosen) <= workset.capacity:
@@ -113,10 +120,10 @@ def draw(
     if rider:
         rider[1]()
     sample_loss, represented = map(math.fsum, sums)
+    spread = float(largest.max()), bool(clumps and clumps.found(slab_rows))
     return Drawn(
-        workset, current.first, share, represented, sample_loss, float(largest.max()), losses,
-        earlier_losses,
-    )  # fmt: skip
+        workset, current.first, share, represented, sample_loss, *spread, losses, earlier_losses
+    )
 
 
 def _weighed(rows: Rows) -> Rows:

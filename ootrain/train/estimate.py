@@ -135,7 +135,7 @@ def _nanoseconds(outline: Outline, sample_rows: int | None, spills: bool) -> flo
     applied = _APPLIED_LEAF * leaves if leaves <= SMALL_TREE_LEAVES else _APPLIED_LEVEL * levels
     share = share_for(_HIGHEST_OF_MEAN_CHANCE * sample_rows / rows, -(-rows // outline.slab_rows))
     drawn = rows * outputs * _DRAWN_ROW
-    return trees * (tree + rows * applied) + passes * (share * (read + drawn) + packed) + drawn
+    return trees * (tree + rows * applied) + (1 + passes * share) * (read + drawn) + passes * packed
 
 
 def _probe_nanoseconds() -> float:

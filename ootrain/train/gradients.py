@@ -37,7 +37,8 @@ class Diverged(OotrainError):
     def __init__(self, sign: str) -> None:
         super().__init__(
             f"Training has diverged: {sign}. "
-            "Lower --learning-rate, or bound the leaf values with --max-delta-step."
+            "Lower --learning-rate, or bound the leaf values with --max-delta-step. "
+            "If there is an --offset, check that it is on the scale of the raw score."
         )
 
 
@@ -58,9 +59,9 @@ class Gradients:
     precision: Precision
     moving_limbs: np.ndarray
     limb_addresses: np.ndarray
+    row_noise: float  # the variance that sampling adds to a sum of gradients, for each row in it
     gradient: int
     hessian: int
-    row_noise: float  # the variance that sampling adds to a sum of gradients, for each row in it
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,8 @@ class GradientStep:
                 np.array(
                     [limb.array[output].ctypes.data for limb in workset.limbs(precision.limbs)]
                 ),
-                *totals[output].sum(axis=0).tolist(),
                 math.fsum(noises[output]) / workset.rows,
+                *totals[output].sum(axis=0).tolist(),
             )
             for output, precision in enumerate(chosen)
         ]

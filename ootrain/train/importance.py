@@ -4,7 +4,6 @@ It is the row's weight times sqrt(gradient² + smoothing * hessian), over a thre
 1. A small pilot of rows sets the two constants.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,14 +78,6 @@ class Chances:
         limits = self.threshold, self.least, share
         count, largest = draw_rows(squares, weights, *limits, seed, kept, chosen)
         return chosen[:count], squares[:count], largest
-
-
-def largest_importance(
-    objective: Objective, scores: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
-) -> float:
-    """Without the smoothing, which adds little to the largest."""
-    squares = _squares(objective, scores, targets, 0.0)
-    return math.sqrt((squares if weights is None else squares * weights**2).max(initial=0))
 
 
 def _squares(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ootrain.errors import UsageError
+from ootrain.model.model import Model
 from ootrain.model.tree import Tree
 from ootrain.options import Names
 from ootrain.schema import Schema
@@ -30,6 +31,18 @@ def directions_of(constraints: Names, schema: Schema) -> np.ndarray:
                 "Leave it out, or convert it with --numeric."
             )
     return np.array([found.get(name, 0) for name in schema.names])
+
+
+def continued_constraints(asked: Names, init: Model) -> Names:
+    """More trees can keep a model's constraints, but cannot give it new ones."""
+    earlier = tuple(init.options.get("monotone_constraints", ()))
+    wanted, kept = (directions_of(each, init.schema) for each in (asked, earlier))
+    for feature in np.flatnonzero((wanted != 0) & (wanted != kept)):
+        raise UsageError(
+            f"--init-model was trained without this constraint on {init.schema.names[feature]!r}, "
+            f"so more trees cannot make it hold. Leave it out of {_FLAG}, or train afresh."
+        )
+    return asked or earlier
 
 
 def held_monotone(tree: Tree, values: np.ndarray, fields: np.ndarray) -> np.ndarray:

@@ -35,13 +35,18 @@ class Portion:
         return usable[places % 1 < self.share]
 
     def following(self, highest_chance: float, training_rows: np.ndarray) -> "Portion":
-        share = share_for(highest_chance, np.count_nonzero(training_rows), self.least_share)
+        share = share_for(highest_chance, int(np.count_nonzero(training_rows)), self.least_share)
         start = (self.start + self.share - _OVERLAP * min(share, self.share)) % 1
         return Portion(start, share, self.least_share)
 
     def widened(self, share: float) -> "Portion":
         """The same portion, after which none is smaller than `share`."""
         return Portion(self.start, self.share, min(max(self.least_share, share), 1.0))
+
+
+def can_be_shared(training_rows: np.ndarray) -> bool:
+    """Whether there are enough slabs for a portion ever to be less than all of them."""
+    return share_for(0.0, int(np.count_nonzero(training_rows))) < 1
 
 
 def share_for(highest_chance: float, slab_count: int, least_share: float = LEAST_SHARE) -> float:

@@ -11,8 +11,8 @@ from ootrain.train.workset import Shape
 
 # Longer windows than this save nothing that can be measured.
 _MOST_WINDOW_BYTES = 2**27
-# The recoding tables, the counts of codes, the schema's edges, and the pilot.
-_BYTES_PER_CODE, _PILOT_BYTES = 24, 8_000_000
+# The recoding tables, the counts of codes and of clumps, the schema's edges, and the pilot.
+_BYTES_PER_CODE, _PILOT_BYTES = 40, 8_000_000
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from ootrain.errors import OotrainError
+from ootrain.kernels.packing import compact_rows
 from ootrain.kernels.structs import MULTIPLICITY_UNIT, TILE_ROWS
-from ootrain.model.scorer import Scorer
+from ootrain.model.scorer import Scorer, initial_scores
 from ootrain.slab import Slab
 from ootrain.train import sizing
 from ootrain.train.drawing import Drawn, Round, draw
-from ootrain.train.importance import PILOT_ROWS, Chances, Pilot, largest_importance
+from ootrain.train.importance import PILOT_ROWS, Chances, Pilot
 from ootrain.train.job import Job
 from ootrain.train.layout import Layout
 from ootrain.train.portions import Portion
@@ -63,15 +64,16 @@ class Sampler:
 
     def _first_round(self) -> Round:
         now, rows = self._model.iterations, self._first_rows
-        chances, portion = self._plan(*self._pilot_from_store(), rows, Portion())
-        return Round(now, now + sizing.FIRST_ROUND_ITERATIONS, chances, rows, portion)
+        chances = Chances.for_sample(self._model.objective, self._pilot_from_store(), rows)
+        return Round(now, now + sizing.FIRST_ROUND_ITERATIONS, chances, rows)
 
     def _follow(self, last: Round, used: Drawn) -> Round | None:
         job, learner, rows = self._job, self._job.learner, last.next_rows
         # The next draw overwrites the sample.
         used_rows, sample_loss = used.workset.rows, job.gradient_step.loss(used.workset)
         known = _pilot_of(used.workset), used.largest_importance
-        chances, portion = self._plan(*known, rows, last.portion)
+        earlier = last.portion.widened(1.0) if used.is_clumped else last.portion
+        chances, portion = self._plan(*known, rows, earlier)
         end = last.end + sizing.next_round_iterations(learner, last.end - last.first)
         following = Round(last.end, end, chances, rows, portion)
         drawn = self._draw(following, rows, used)
@@ -86,7 +88,7 @@ class Sampler:
         least_share = used.share * sizing.portion_shortfall(learner, reading, last.end)
         if needed > _REDRAW_RATIO * rows or min(least_share, 1) > _REDRAW_RATIO * drawn.share:
             rows = max(rows, needed)
-            chances, portion = self._plan(*known, rows, last.portion.widened(least_share))
+            chances, portion = self._plan(*known, rows, earlier.widened(least_share))
             following = replace(following, chances=chances, portion=portion)
             self._draw(following, rows)
         return replace(following, next_rows=needed, portion=following.portion.widened(least_share))
@@ -103,26 +105,23 @@ class Sampler:
         counts = np.concatenate([tree.splits["category_count"] for tree in trees])
         return np.count_nonzero(counts) / max(len(counts), 1)
 
-    def _pilot_from_store(self) -> tuple[Pilot, float]:
-        """A pilot, and the largest importance of any row."""
+    def _pilot_from_store(self) -> Pilot:
         job, starts = self._job, self._job.census.training_starts
         schema, step = job.reader.narrowed(self._model.used_features()), _step(int(starts[-1]))
-        parts, largest = {}, np.zeros(len(starts))
-        scorer = Scorer(self._model, schema)
+        scorer, parts = Scorer(self._model, schema), {}
 
         def visit(index: int, slab: Slab) -> None:
-            rows, scores = job.rule.apply(slab), scorer.raw_scores(slab)
-            used = slice(None) if rows.training is None else rows.training
-            scores, targets = np.ascontiguousarray(scores[:, used]), rows.targets[used]
-            weights = None if rows.weights is None else rows.weights[used]
-            largest[index] = largest_importance(self._model.objective, scores, targets, weights)
-            chosen = np.arange(-starts[index] % step, len(targets), step)
-            weights = np.ones(len(chosen)) if weights is None else weights[chosen]
+            rows = job.rule.apply(slab)
+            chosen = rows.indices(rows.training)[-starts[index] % step :: step]
+            weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
+            scores = initial_scores(self._model, slab)[:, chosen].copy()
+            compact_rows(slab.buffer, slab.offsets, slab.code_bytes, chosen.copy())
+            scorer.add(slab, scores)
             counts = np.full(len(chosen), float(step))
-            parts[index] = Pilot(scores[:, chosen], targets[chosen], weights, counts)
+            parts[index] = Pilot(scores, rows.targets[chosen], weights, counts)
 
         job.reader.visit(schema, visit)
-        return Pilot.join([parts[index] for index in sorted(parts)]), float(largest.max())
+        return Pilot.join([parts[index] for index in sorted(parts)])
 
     def _draw(self, current: Round, expected_rows: int, last: Drawn | None = None) -> Drawn:
         """Draw a round's sample. One that turns out not to fit is drawn again, into more room."""

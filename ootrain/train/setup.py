@@ -23,7 +23,7 @@ from ootrain.train.gradients import GradientStep
 from ootrain.train.grower import Grower, Sizes
 from ootrain.train.job import Job
 from ootrain.train.layout import Layout
-from ootrain.train.monotone import directions_of
+from ootrain.train.monotone import continued_constraints, directions_of
 from ootrain.train.passes import Reader
 from ootrain.train.refit import refitted_base
 from ootrain.train.resources import Allotment, Needs, allot
@@ -80,6 +80,8 @@ class Request:
                     f"--init-model was trained without --{role}, and the data has one. "
                     "Convert without it, or train afresh."
                 )
+            constraints = continued_constraints(learner.monotone_constraints, init)
+            learner = replace(learner, monotone_constraints=constraints)
         rule = choices.choose_rule(schema, objective, validation)
         learner = choices.settle_learner(learner, objective, len(schema.features))
         directions_of(learner.monotone_constraints, schema)

@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ootrain.errors import OotrainError, TryAgain
@@ -17,6 +17,7 @@ from ootrain.train.booster import Booster
 from ootrain.train.checkpoint import Checkpoint
 from ootrain.train.forest import Forest
 from ootrain.train.gradients import Diverged
+from ootrain.train.groups import with_whole_groups
 from ootrain.train.job import Job
 from ootrain.train.journal import Journal
 from ootrain.train.linear import fit_linear, start_linear
@@ -60,6 +61,7 @@ def fit(
     checkpoint = Checkpoint(output, request.key(*extras, _digest(request.init)))
     fit_learner = _fit_linear if request.learner.learner == "linear" else _fit_trees
     with runtime.budget.scope():
+        request = replace(request, rule=with_whole_groups(request.rule, request.store, runtime))
         result = fit_learner(
             request, runtime, runtime.scratch or output.resolve().parent, checkpoint, keep
         )

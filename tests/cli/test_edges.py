@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ootrain
 from scripts.faults.harness import attempt, succeed
 
 
@@ -121,3 +122,25 @@ def test_plan_counts_numbered_classes_and_knows_the_learners(work, monkeypatch):
     assert planned("a.zarr", "--learner", "linear")["seconds"] < plain["seconds"]
     refused = attempt("plan", "a.zarr", "--learner", "forest", "--objective", "poisson")
     assert refused.status == 2 and "--learner forest takes" in refused.log
+
+
+def test_a_learning_rate_that_runs_away_is_an_error(x):
+    write("r.csv", x=x, y=3 * x)
+    finished = attempt("train", "r.csv", "--label", "y", "-o", "r.json", "--learning-rate", 10)
+    assert finished.status == 1 and "diverged" in finished.log and not Path("r.json").exists()
+
+
+def test_an_exposure_needs_an_objective_for_numbers(x):
+    write("e.csv", x=x, years=1 + x * x, y=np.rint(x * x))
+    line = "train", "e.csv", "--label", "y", "--exposure", "years", "-o", "e.json"
+    finished = attempt(*line)
+    assert finished.status == 2 and "--exposure needs an --objective" in finished.log
+    succeed(*line, "--objective", "poisson", "--num-iterations", 1)
+
+
+def test_a_later_config_file_adds_to_an_earlier(x):
+    Path("a.toml").write_text("num-iterations = 2\nnum-leaves = 3\n")
+    Path("b.toml").write_text("num-iterations = 4\n")
+    succeed("train", "s.zarr", "-o", "c.json", "--config", "a.toml", "--config", "b.toml")
+    model = ootrain.load("c.json")
+    assert (model.iterations, model.options["num_leaves"]) == (4, 3)

@@ -3,6 +3,7 @@
 import datetime as dt
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -209,3 +210,10 @@ def test_a_word_that_only_holds_a_boolean_is_none(tmp_path):
 def test_a_day_that_does_not_exist_is_refused(tmp_path, cell):
     path = column_file(tmp_path, ["29/02/2024"] * 20 + [cell])
     assert f"line 22: column 'x' holds '{cell}'" in refusal(path, date_format="%d/%m/%Y")
+
+
+def test_a_pandas_index_is_no_feature_unless_it_is_named(tmp_path):
+    path, index = tmp_path / "a.parquet", "__index_level_0__"
+    pd.DataFrame({"x": [1.0, 2.0, 3.0]}, index=[7, 2, 9]).to_parquet(path)
+    assert list(convert(path).codes) == ["x"]
+    assert list(convert(path, numeric=(index,)).codes) == ["x", index]

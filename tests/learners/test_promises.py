@@ -92,3 +92,15 @@ def test_bad_constraints_are_named(tmp_path, constraints, message):
     codes, labels = table("regression", 20)
     with pytest.raises(OotrainError, match=message):
         fit(write_store(tmp_path, FEATURES, codes, label=labels), monotone_constraints=constraints)
+
+
+def test_more_trees_keep_a_models_constraints_and_cannot_add_any(tmp_path):
+    codes, labels = table("regression", 3000)
+    path, name = write_store(tmp_path, FEATURES, codes, label=labels), FEATURES[0].name
+    constrained = {"monotone_constraints": (f"{name}=-1",)}
+    whole = fit(path, num_iterations=6, **constrained).model
+    start = fit(path, num_iterations=3, **constrained).model
+    continued = fit(path, num_iterations=3, init=start).model
+    assert np.array_equal(raw_scores(continued, path), raw_scores(whole, path))
+    with pytest.raises(OotrainError, match="without this constraint"):
+        fit(path, init=fit(path, num_iterations=1).model, **constrained)

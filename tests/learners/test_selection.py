@@ -2,6 +2,8 @@
 
 import json
 import tomllib
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,11 +20,13 @@ from ootrain.selection.record import Run
 from ootrain.selection.subsets import write_subset
 from ootrain.slab import Slab
 from ootrain.store.reader import open_store
+from ootrain.train.groups import with_whole_groups
 from ootrain.train.ranking import _Draw
+from ootrain.train.rows import hashed
 from ootrain.train.setup import Request, make_job
 from scripts.faults.harness import attempt, succeed
 from tests.learners.tables import FEATURES, StopsAt, table
-from tests.train.binned import write_store
+from tests.train.binned import fit, write_store
 
 
 @pytest.fixture
@@ -88,8 +92,8 @@ def test_samples_take_whole_groups(tmp_path):
         request = request_of(store, runtime, objective="lambdarank", sample=50_000)
         draw = _Draw(make_job(request, None, runtime, tmp_path), 10)
         drawn = np.concatenate([slab.roles["group"][draw.of(slab)[1]] for slab in slabs_of(store)])
-        arguments = store.schema, request.rule, "training", 0.7, 1, tmp_path / "few", runtime
-        with write_subset(store, *arguments) as subset:
+        arguments = store.schema, request.rule, "training", 0.7, partial(hashed, salt=1)
+        with write_subset(store, *arguments, tmp_path / "few", runtime) as subset:
             copied = np.concatenate([s.roles["group"][: s.rows] for s in slabs_of(subset)])
         held = sides(store, request.rule, "group")[1]
     for groups, expected in ((drawn, 50_000), (copied, 0.49 * rows)):
@@ -178,3 +182,44 @@ def test_only_the_best_third_climb_and_only_if_there_is_time():
     assert rungs.promotion(7, hurry=False) is None
     runs += [Run(0, {}, 1, 0.2, 1, 4.0), Run(2, {}, 1, 0.25, 1, 4.0)]
     assert rungs.winner().trial == 0
+
+
+def grouped_store(tmp_path, groups, **more):
+    codes, labels = table("binary", len(groups))
+    return write_store(tmp_path, FEATURES, codes, label=labels, group=groups, **more)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_split_by_time_keeps_short_lived_groups_whole(tmp_path, seed):
+    rng, runtime = np.random.default_rng(seed), Runtime(Budget(10**9), 2)
+    starts = rng.integers(0, 1000, 2000).repeat(10)
+    times = starts + rng.integers(0, 50, 20_000)
+    path = grouped_store(tmp_path, np.arange(20_000) // 10, time=times)
+    with open_store(path) as store:
+        by_time = replace(request_of(store, runtime).rule, holdout=None, valid_from=800)
+        training, validation = sides(store, with_whole_groups(by_time, store, runtime), "group")
+    assert not np.isin(validation, training).any()
+    assert len(validation) == np.count_nonzero(times >= 800)
+    assert len(training) >= 0.99 * np.count_nonzero(starts < 750)
+    assert fit(path, valid_from="800", num_iterations=1).rows == len(training)
+
+
+def test_a_split_by_time_warns_of_groups_that_last(tmp_path):
+    path = grouped_store(tmp_path, np.arange(2000) % 50, time=np.arange(2000))
+    with pytest.warns(UserWarning, match="on both sides"):
+        assert fit(path, valid_from="1500", num_iterations=1).rows == 1500
+
+
+def test_few_groups_are_dealt_out_evenly(tmp_path):
+    path = grouped_store(tmp_path, np.arange(2000) % 5 + 1)
+    assert [fold.rows for fold in ootrain.cv(path, num_iterations=1).folds] == [1600] * 5
+    with pytest.raises(OotrainError, match="6 folds need 6 groups"):
+        ootrain.cv(path, folds=6)
+
+
+def test_tune_samples_the_rows_of_large_groups_and_keeps_train_from(tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_VALIDATION_ROWS", 30)
+    path = grouped_store(tmp_path, np.arange(6000) % 52, time=np.arange(6000))
+    options = {"trials": 1, "num_iterations": 2, "train_from": "100", "fold_by": "group"}
+    assert ootrain.tune(path, tmp_path / "best.toml", **options).failed_trials == 0
+    assert tomllib.loads((tmp_path / "best.toml").read_text())["train-from"] == "100"

@@ -37,7 +37,7 @@ def write_store(folder, features, codes, **roles):
             for target, source in zip(targets, [*codes, *roles.values()], strict=True):
                 target[: slab.rows] = source[first : first + slab.rows]
             writer.write(index, slab)
-        writer.commit(schema, rows, {}, [])
+        writer.commit(schema, rows, {}, [], {"max_bin": 255, "max_categories": 10_000})
     return path
 
 

@@ -56,7 +56,7 @@ def test_shuffled_rows_are_read_in_portions_at_no_cost_in_loss(tmp_path, monkeyp
     monkeypatch.setattr(portions, "FEWEST_SLABS", ROWS)
     whole = fit(path, **OPTIONS)
     assert (last_share(whole), whole.passes) == (1, 5)
-    assert last_share(in_portions) < 0.5 and in_portions.passes <= 2
+    assert last_share(in_portions) < 0.5 and in_portions.passes <= 3
     losses = [
         np.logaddexp(0, scores(each.model, path) * (1 - 2 * labels)).mean()
         for each in (in_portions, whole)
@@ -72,12 +72,32 @@ def test_rows_sorted_by_a_category_are_all_read(tmp_path):
     assert last_share(fit(path, **OPTIONS)) == 1
 
 
+@pytest.mark.parametrize("clumped", ["feature", "label"])
+def test_a_clump_in_one_slab_is_met_by_every_pass(tmp_path, clumped):
+    codes, labels = table()
+    codes[0][codes[0] == 7] = 8
+    if clumped == "feature":
+        codes[0][200_000:201_000] = 7
+    else:
+        labels[200_000:201_000] = 0.5
+    path = write_store(tmp_path, FEATURES, codes, label=labels)
+    result = fit(path, **OPTIONS | {"num_iterations": 3, "objective": "cross_entropy"})
+    assert result.model.sampling["round"]["portion"]["least_share"] == 1
+
+
+def test_a_rule_that_changes_from_slab_to_slab_widens_the_portions(tmp_path):
+    codes, labels = table()
+    flipped = np.random.default_rng(1).random(ROWS // 4096 + 1).repeat(4096)[:ROWS] < 0.3
+    path = write_store(tmp_path, FEATURES, codes, label=np.where(flipped, 1 - labels, labels))
+    assert last_share(fit(path, **OPTIONS)) == 1
+
+
 def test_rare_positives_in_one_slab_are_all_drawn(tmp_path):
     codes, _ = table()
     labels = np.zeros(ROWS)
     labels[200_000:200_050], codes[0][200_000:200_050] = 1, 7
     path = write_store(tmp_path, FEATURES, codes, label=labels)
-    result = fit(path, **OPTIONS | {"num_iterations": 2})
+    result = fit(path, **OPTIONS | {"num_iterations": 3})
     assert last_share(result) == 1
     assert scores(result.model, path)[200_000:200_050].min() > result.model.base_scores[0]
 

@@ -26,11 +26,11 @@ from ootrain.kernels.intrinsics import (
     lowest_bit,
     pointer,
     prefetch,
-    take_turn,
     use_wide_vectors,
 )
 from ootrain.kernels.jit import helper, kernel
 from ootrain.kernels.structs import BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES, TILE_ROWS
+from ootrain.kernels.turns import next_task
 
 Array = np.ndarray
 Record = np.void
@@ -295,8 +295,8 @@ def accumulate(
     first_row = first_tile * TILE_ROWS
     window = order, bounds, limbs[first_row:]
     while True:
-        number = take_turn(turn)
-        if number >= len(tasks):
+        number = next_task(turn, len(tasks))
+        if number < 0:
             break
         task = tasks[number]
         node, histogram = task["node"], histograms[task["slot"]]

@@ -25,7 +25,7 @@ def pointer(builder: Any, address: Any, element: Any) -> Any:
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    """Call an LLVM intrinsic by name."""
+    """Call an LLVM intrinsic, or a function of the C library, by name."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
@@ -94,17 +94,6 @@ def prefetch(_context: Any, address: Any) -> Any:
         call(builder, "llvm.prefetch.p0", ir.VoidType(), target, I32(0), I32(3), I32(1))
 
     return types.void(types.int64), generate
-
-
-@intrinsic
-def take_turn(_context: Any, counter: Any) -> Any:
-    """Add one to `counter[0]` atomically and return what it held: how threads share out tasks."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        return builder.atomic_rmw("add", data, I64(1), "monotonic")
-
-    return types.int64(counter), generate
 
 
 @intrinsic

@@ -27,10 +27,10 @@ from ootrain.kernels.intrinsics import (
     splat,
     store16,
     store32,
-    take_turn,
 )
 from ootrain.kernels.jit import helper, kernel
 from ootrain.kernels.structs import TILE_ROWS
+from ootrain.kernels.turns import next_task
 
 Array = np.ndarray
 
@@ -196,8 +196,8 @@ def partition(
     left, and the sum of their multiplicities if those are given.
     """
     while True:
-        tile = take_turn(turn)
-        if tile >= len(order):
+        tile = next_task(turn, len(order))
+        if tile < 0:
             break
         of_tile = address_of(limbs) + 4 * (first_tile + tile) * TILE_ROWS
         for number in range(len(wave)):

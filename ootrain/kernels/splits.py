@@ -7,11 +7,11 @@ from ootrain.kernels.intrinsics import (
     float_bits,
     log,
     mix32,
-    take_turn,
     use_wide_vectors,
 )
 from ootrain.kernels.jit import helper, kernel
 from ootrain.kernels.structs import NONE
+from ootrain.kernels.turns import next_task
 
 Array = np.ndarray
 Record = np.void
@@ -338,8 +338,8 @@ def search(
     of expansion `e` in chunk `c` goes to `candidates[e * chunks + c, s]`.
     """
     while True:
-        number = take_turn(turn)
-        if number >= len(wave) * chunks:
+        number = next_task(turn, len(wave) * chunks)
+        if number < 0:
             break
         expansion, chunk = wave[number // chunks], number % chunks
         first_field, end_field = len(fields) * chunk // chunks, len(fields) * (chunk + 1) // chunks

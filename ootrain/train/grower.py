@@ -4,7 +4,6 @@ A wave splits the rows of every chosen node, sums the smaller child's histogram,
 larger, and searches both. Workers share each step through a counter, inside one kernel call.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,7 @@ from ootrain.kernels.structs import EXPANSION, NODE, NONE, RULES, SPLIT, TASK, T
 from ootrain.model.tree import TREE_LEAF, TREE_SPLIT, Tree
 from ootrain.options import LearnerOptions
 from ootrain.runtime import Runtime
+from ootrain.train.crew import Buffers, Crew
 from ootrain.train.gradients import Gradients, Grown
 from ootrain.train.layout import Layout
 from ootrain.train.spill import RowArray
@@ -26,8 +26,8 @@ from ootrain.train.workset import Workset
 FEWEST_SLOTS = 2
 _MOST_WAVE = 2048
 _SET_WORDS = 2**18
-# Less work than this, in histogram updates, is done sooner than another thread can be woken.
-_SHARED_UPDATES = 250_000
+# The work, in histogram updates, that is worth another thread: in a step, and in a whole tree.
+_SHARED_UPDATES, _TREE_UPDATES = 40_000, 500_000
 _UPDATES_PER_NUMERIC_BIN, _UPDATES_PER_CATEGORY = 4, 40
 _UPDATES_PER_SPLIT_ROW, _UPDATES_PER_BUILT_ROW = 5, 20
 
@@ -99,7 +99,7 @@ class Grower:
         workers: int,
     ) -> None:
         """`learner.max_delta_step` has been settled: it is a bound, or 0 for none."""
-        self._layout, self._learner, self._runtime = layout, learner, runtime
+        self._layout, self._learner, self._crew = layout, learner, Crew(runtime)
         self._weight_unit = weight_unit
         self._workers = [_Worker(sizes) for _ in range(workers)]
         self._rules = np.zeros(1, RULES)
@@ -121,7 +121,6 @@ class Grower:
         self._tasks = np.zeros(2 * sizes.wave + pieces, TASK)
         self._candidates = np.zeros((sizes.wave + pieces, 2), SPLIT)
         self._candidate_categories = np.zeros((sizes.wave + pieces, 2, sizes.set_size), np.uint16)
-        self._turn = np.zeros(1, np.int64)
         costs = np.where(
             layout.fields["categorical"], _UPDATES_PER_CATEGORY, _UPDATES_PER_NUMERIC_BIN
         )
@@ -133,6 +132,15 @@ class Grower:
     ) -> tuple[Tree, Grown]:
         """The workset's rows, which stand for `represented`, are at the root, and end in leaves."""
         self._start(workset, gradients, represented)
+        updates = workset.rows * len(self._layout.fields) + self._search_updates * len(self._chosen)
+        workers = min(len(self._workers), 1 + updates // _TREE_UPDATES)
+        self._crew.lead(lambda: self._grow_waves(workset, output, gradients), workers)
+        chosen = self._chosen[: self._counters[waves.CHOSEN]]
+        is_full = len(chosen) == len(self._chosen)
+        self._weakest_gains[output] = float(self._splits["gain"][chosen].min()) if is_full else 0.0
+        return self._tree(chosen, output)
+
+    def _grow_waves(self, workset: Workset, output: int, gradients: Gradients) -> None:
         self._wave[0]["node"] = NONE
         wave = self._wave[:1]
         # A wave over scratch files costs a sweep of them, so it pays to risk more in each.
@@ -145,10 +153,6 @@ class Grower:
                 promising_gain, patience, self._replay_work, self._chosen, self._wave, _SET_WORDS,
             )  # fmt: skip
             wave = self._wave[:size]
-        chosen = self._chosen[: self._counters[waves.CHOSEN]]
-        is_full = len(chosen) == len(self._chosen)
-        self._weakest_gains[output] = float(self._splits["gain"][chosen].min()) if is_full else 0.0
-        return self._tree(chosen, output)
 
     def _start(self, workset: Workset, gradients: Gradients, represented: float) -> None:
         self._rules["gradient_step"] = 1 / gradients.precision.gradient_scale / self._weight_unit
@@ -259,18 +263,9 @@ class Grower:
         )  # fmt: skip
 
     def _share(
-        self,
-        kernel: Any,
-        arguments: tuple[Any, ...],
-        buffers: Callable[[int], tuple[np.ndarray, ...]],
-        updates: int,
+        self, kernel: Any, arguments: tuple[Any, ...], buffers: Buffers, updates: int
     ) -> None:
-        """Run a kernel on as many workers as the work is worth, each with its own buffers."""
-        self._turn[0] = 0
-        workers = min(len(self._workers), 1 + updates // _SHARED_UPDATES)
-        self._runtime.together(
-            lambda worker: kernel(self._turn, *arguments, *buffers(worker)), workers
-        )
+        self._crew.share(kernel, arguments, buffers, helpers=updates // _SHARED_UPDATES)
 
     def _tree(self, chosen: np.ndarray, output: int) -> tuple[Tree, Grown]:
         found = self._splits[chosen]

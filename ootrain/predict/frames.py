@@ -150,7 +150,8 @@ class FrameScorer:
     ) -> None:
         twins = self._unwarned.get(name)
         count, description = twins.find(locator(rows), array, unknown) if twins else (0, "")
-        if count and self._unwarned.pop(name, None):
+        if count:
+            self._unwarned.pop(name, None)
             warn_of_respelt([description], Progress())
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from ootrain.errors import OotrainError, UsageError
+from ootrain.kernels.scoring import LOOKUP_BYTES
 from ootrain.model.model import Model
 from ootrain.model.scorer import SMALL_TREES_AT_ONCE
 from ootrain.options import TextOptions
@@ -131,4 +132,4 @@ def _model_bytes(model: Model) -> int:
         + levels[tree.splits["feature"]].sum() // 8
         for tree in model.trees
     )
-    return int(tree_bytes + len(model.trees) * levels.sum() // SMALL_TREES_AT_ONCE)
+    return int(tree_bytes + len(model.trees) * LOOKUP_BYTES * levels.sum() // SMALL_TREES_AT_ONCE)

@@ -102,7 +102,7 @@ def _of_trees(outline: Outline, held_rows: int, runtime: Runtime) -> tuple[int, 
         ranking.allocate_queries(everything, drawn * ranks)
         everything.allocate((drawn * ranks,), np.uint64)  # the groups, while they load
     else:
-        sample_rows = sizing.first_rows(learner, rows, layout.categorical_share)
+        sample_rows = sizing.likely_rows(learner, rows, layout.categorical_share)
         Workset(layout, replace(shape, sampled=False), rows, everything, 0)
         if sample_rows:
             sampler.rehearse(likely, layout, shape, outputs * outline.rows, sample_rows)

@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from ootrain.options import LearnerOptions
 
 FEWEST_ROWS = 2_000_000
-_FIRST_ROWS_PER_LEAF, _MORE_FOR_CATEGORIES = 4000, 16_000
+_FIRST_ROWS_PER_LEAF, _MORE_FOR_CATEGORIES = 4000, 12_000
 # Past this share of the rows, a sample saves less than its passes cost.
 _LARGEST_SHARE = 0.5
 # Optimism allowed to each tree, as a share of the loss, at a learning rate of 0.1. About an eighth
 # of it stays in the held-out loss, so it tapers after the first hundred such trees.
 _ALLOWED_OF_LOSS = 0.9e-4
+# Sets of categories are charged for their luck, so less of their optimism stays.
+_MORE_OF_LOSS_FOR_CATEGORIES = 0.6
 # While trees still gain much, later ones repair what they get wrong. That hardly holds for sets of
 # categories, where the noise is spread over more directions than trees come back to.
 _ALLOWED_OF_NUMERIC_GAIN, _ALLOWED_OF_CATEGORICAL_GAIN = 0.3, 0.02
@@ -40,8 +42,21 @@ def first_rows(learner: LearnerOptions, rows: int, categorical_share: float) -> 
         return learner.sample if learner.sample < rows else None
     if learner.sample == "all" or rows * _LARGEST_SHARE < FEWEST_ROWS:
         return None
-    per_leaf = round(_FIRST_ROWS_PER_LEAF + _MORE_FOR_CATEGORIES * categorical_share)
-    return max(FEWEST_ROWS, min(per_leaf * learner.num_leaves, rows // 4))
+    return max(FEWEST_ROWS, min(_usual_rows(learner, categorical_share), rows // 4))
+
+
+def likely_rows(learner: LearnerOptions, rows: int, categorical_share: float) -> int | None:
+    """The size at which samples usually settle, for planning."""
+    first = first_rows(learner, rows, categorical_share)
+    if first is None or learner.sample != "auto":
+        return first
+    likely = max(first, _usual_rows(learner, categorical_share))
+    return likely if likely < _LARGEST_SHARE * rows else None
+
+
+def _usual_rows(learner: LearnerOptions, categorical_share: float) -> int:
+    per_leaf = _FIRST_ROWS_PER_LEAF + _MORE_FOR_CATEGORIES * categorical_share
+    return round(per_leaf) * learner.num_leaves
 
 
 def _allowance(learner: LearnerOptions, reading: Reading, iteration: int) -> float:
@@ -49,7 +64,8 @@ def _allowance(learner: LearnerOptions, reading: Reading, iteration: int) -> flo
     age = max(iteration * pace / 100, 1.0)
     share = reading.categorical_share
     of_gain = share * _ALLOWED_OF_CATEGORICAL_GAIN + (1 - share) ** 2 * _ALLOWED_OF_NUMERIC_GAIN
-    return max(_ALLOWED_OF_LOSS * pace / (age * math.sqrt(age)), of_gain * reading.true_gain)
+    of_loss = _ALLOWED_OF_LOSS * (1 + _MORE_OF_LOSS_FOR_CATEGORIES * share)
+    return max(of_loss * pace / (age * math.sqrt(age)), of_gain * reading.true_gain)
 
 
 def portion_shortfall(learner: LearnerOptions, reading: Reading, iteration: int) -> float:

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+
+import ootrain
 from sklearn import metrics
 
 from scripts.faults.harness import attempt, succeed, write_table
@@ -144,3 +146,18 @@ def read_some(terminal):
     with suppress(OSError):  # how a terminal that nobody holds open ends
         return terminal.read(4096)
     return b""
+
+
+def test_a_wide_model_parses_only_what_it_uses_and_still_needs_every_column(work):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(300, 120))).add_prefix("c")
+    frame.assign(y=frame["c77"] > 0).to_csv("wide.csv", index=False)
+    model = ootrain.train("wide.csv", "wide.json", label="y", num_iterations=2, num_leaves=2).model
+    frame.assign(c5="anything").to_csv("scored.csv", index=False)
+    ootrain.predict(model, "scored.csv", "p.parquet")
+    assert np.array_equal(pd.read_parquet("p.parquet")["prediction"], model.predict(frame))
+    ootrain.predict(model, "scored.csv", "c.parquet", contributions=True)
+    assert pd.read_parquet("c.parquet").shape == (300, 122)
+    frame.drop(columns="c5").to_csv("short.csv", index=False)
+    with pytest.raises(ootrain.OotrainError, match="no column 'c5'"):
+        ootrain.predict(model, "short.csv", "p.parquet")

@@ -27,7 +27,7 @@ def test_the_size_follows_optimism_up_to_all_the_rows():
     assert needed(2e-4, iteration=400) == pytest.approx(8 * needed(2e-4))
     assert needed(2e-4, gain=0.01, categorical_share=0) < needed(2e-4, gain=0.01)
     assert needed(-1) == 10**7 / 2
-    assert needed(0.01) is None
+    assert needed(0.02) is None
 
 
 def test_noise_drives_a_run_to_all_the_rows_and_signal_does_not(tmp_path, monkeypatch):

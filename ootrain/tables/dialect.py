@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 from isal import igzip, isal_zlib
@@ -61,6 +63,16 @@ def check_text_options(text: TextOptions) -> None:
         raise UsageError(f"{text.encoding!r} is not an encoding. {ENCODING_ADVICE}") from None
 
 
+class _ShortReads(io.RawIOBase):
+    """ISA-L reads half a megabyte ahead, and `plan` judges a file's rows by how far it has read."""
+
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._file = file
+
+    def readinto(self, buffer: Any) -> int:
+        return int(self._file.readinto(memoryview(buffer)[:_HEAD_BYTES]))
+
+
 @contextmanager
 def open_text(source: Source, text: TextOptions) -> Iterator[tuple[pa.NativeFile, pa.NativeFile]]:
     """A stream of UTF-8 bytes, and the file under it."""
@@ -69,7 +81,7 @@ def open_text(source: Source, text: TextOptions) -> Iterator[tuple[pa.NativeFile
         file.seek(0)
         compression = COMPRESSIONS.get(source.path.suffix.lower())
         if compression == "gzip":  # ISA-L inflates twice as fast as Arrow's zlib
-            stream = pa.PythonFile(igzip.GzipFile(fileobj=file, mode="rb"), "r")
+            stream = pa.PythonFile(igzip.GzipFile(fileobj=_ShortReads(file), mode="rb"), "r")
         else:
             stream = pa.input_stream(file, compression=compression)
         yield pa.transcoding_input_stream(stream, text.encoding or "utf-8", "utf-8"), file

@@ -102,9 +102,10 @@ class Peers:
 
         with tempfile.TemporaryDirectory(dir=".") as cache:
             rows = XGBoostRows(self.table, self.types, f"{cache}/pages")
-            data = xgboost.ExtMemQuantileDMatrix(rows, **self._xgboost_bins)
-            yield "XGBoost", partial(self._train_xgboost, data, {"max_depth": self._depth})
-            del data, rows
+            pages = [xgboost.ExtMemQuantileDMatrix(rows, **self._xgboost_bins)]
+            shape = {"max_depth": self._depth}
+            yield "XGBoost", lambda behind: self._train_xgboost(pages[0], shape, behind)
+            pages.clear()  # XGBoost removes its own files
 
     def catboost(self) -> Modes:
         import catboost

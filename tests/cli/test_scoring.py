@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-
-import ootrain
 from sklearn import metrics
 
+import ootrain
 from scripts.faults.harness import attempt, succeed, write_table
 
 

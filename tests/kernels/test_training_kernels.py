@@ -10,6 +10,7 @@ import pytest
 from ootrain.budget import Budget
 from ootrain.kernels import draws, histograms, losses, packing, partition, quantize
 from ootrain.kernels.structs import EXPANSION, NODE, SPLIT, TASK, TILE_ROWS
+from ootrain.kernels.turns import make_board, make_turn
 from ootrain.schema import Schema
 from ootrain.slab import Slab
 from ootrain.train.coarsen import choose_coding
@@ -19,6 +20,7 @@ from ootrain.train.workset import Shape, Workset
 from tests.train.binned import category, number
 
 ROWS = TILE_ROWS + 4321
+BOARD = make_board()
 SHAPES = {
     "bytes": [255] * 63,
     "sixes": [63] * 127,
@@ -57,11 +59,15 @@ def split_root(workset, field, members, limbs):
     sets, counts, fields = np.zeros(4096, np.uint32), np.zeros((1, 2), int), workset.layout.fields
     partition.write_sets(wave, splits, np.array([members], np.uint16), fields, sets)
     partition.partition(
-        np.zeros(1, int), wave, nodes, splits, sets, fields, workset.columns, 0,
+        alone(), wave, nodes, splits, sets, fields, workset.columns, 0,
         len(workset.panels), 0, workset.order.array, workset.bounds.array,
         workset.multiplicities.array, limbs, np.empty(partition.SPARE_BYTES, np.uint8), counts,
     )  # fmt: skip
     return counts[0, 0]
+
+
+def alone():
+    return make_turn(BOARD, 1, leads=True)
 
 
 def rows_of(workset, node):
@@ -74,7 +80,7 @@ def histogram_of(workset, node, limbs):
     tasks["node"], tasks["parts"], tasks["groups"] = node, 1, 1
     result = np.full((1, 2, layout.bins), -1)
     histograms.accumulate(
-        np.zeros(1, int), tasks, workset.panels, layout.fields, 0, workset.order.array,
+        alone(), tasks, workset.panels, layout.fields, 0, workset.order.array,
         workset.bounds.array, limbs, np.array([limbs.ctypes.data]), result,
         np.zeros(TILE_ROWS, np.uint32), np.zeros(TILE_ROWS, int),
         np.zeros(layout.panels["entries"].max(), int),
@@ -177,16 +183,18 @@ def test_logarithms_agree_with_the_maths_library():
     np.testing.assert_allclose(sums, [1 + math.log(value) for value in values], atol=1e-10)
 
 
-def test_rows_are_drawn_with_the_chances_returned():
+@pytest.mark.parametrize("share", [1.0, 0.5])
+def test_rows_are_drawn_with_the_chances_returned(share):
     gradients, hessians = np.resize([0, 0.3, 3, 0.3], 60_000), np.resize([0, 0.08, 0, 1], 60_000)
     squares, weights = np.zeros(60_000), np.resize([1.0, 1, 1, 0], 60_000)
     draws.add_importance(gradients, hessians, 2.0, squares)
-    chosen = np.empty(60_000, int)
-    chosen = chosen[: draws.draw_rows(squares, weights, 2.0, 0.05, 11, chosen)]
-    np.testing.assert_allclose(squares[:4], [0.05, 0.25, 1, 0])
-    np.testing.assert_allclose(
-        np.bincount(chosen % 4, minlength=4) / 15_000, squares[:4], atol=0.01
-    )
+    chosen, kept = np.empty(60_000, int), np.zeros(60_128, np.uint8)
+    count, largest = draws.draw_rows(squares, weights, 2.0, 0.05, share, 11, kept, chosen)
+    chances = np.minimum([0.05, 0.25, 1, 0], share)
+    assert largest == 3
+    np.testing.assert_allclose(squares[:count], chances[chosen[:count] % 4])
+    drawn = np.bincount(chosen[:count] % 4, minlength=4) / 15_000
+    np.testing.assert_allclose(drawn, chances / share, atol=0.01)
 
 
 def test_hashes_are_even_and_use_all_64_bits():

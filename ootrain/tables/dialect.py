@@ -72,6 +72,12 @@ class _ShortReads(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         return int(self._file.readinto(memoryview(buffer)[:_HEAD_BYTES]))
 
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return int(self._file.seek(offset, whence))
+
 
 @contextmanager
 def open_text(source: Source, text: TextOptions) -> Iterator[tuple[pa.NativeFile, pa.NativeFile]]:

@@ -1,12 +1,14 @@
 """Train the peers on one job, in a process of their own, and print a JSON line for each mode.
 
 Only the training call is timed: loading and binning are not. Plain LightGBM comes first, and sets
-the quality to reach. A mode is given up once it is clearly behind one that has reached it.
+the quality to reach. A mode is given up once it is clearly behind one that has reached it, or is on
+pace to take longer than `--patience`.
 """
 
 import argparse
 import json
 import resource
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -163,9 +165,10 @@ class Peers:
 class Race:
     """Modes are compared by processor time after each tree, which other work does not inflate."""
 
-    def __init__(self, job: Job, test: Table, trees: int) -> None:
-        self._job, self._test, self._trees = job, test, trees
+    def __init__(self, job: Job, test: Table, trees: int, patience: float) -> None:
+        self._job, self._test, self._trees, self._patience = job, test, trees, patience
         self._best_pace: list[float] = []
+        self._best_seconds = 0.0
         self._loss_limit: float | None = None
 
     def run(self, name: str, train: Train) -> None:
@@ -175,8 +178,8 @@ class Race:
             pace.append(time.process_time() - processor_start)
             if not self._best_pace or len(pace) == self._trees:
                 return False
-            best = self._best_pace[max(len(pace), self._trees // 10) - 1]
-            return pace[-1] > 1.15 * best
+            share = pace[-1] / self._best_pace[max(len(pace), self._trees // 10) - 1]
+            return share > 1.15 or share * self._best_seconds > self._patience
 
         processor_start, started = time.process_time(), time.time()
         try:
@@ -185,11 +188,14 @@ class Race:
             return
         seconds = time.time() - started
         if len(pace) < self._trees and self._best_pace:
+            likely = self._best_seconds * pace[-1] / self._best_pace[len(pace) - 1]
+            fate = f"stopped after {len(pace)} trees, on pace for {likely:.1f} s"
+            print(f"  {name:30}{fate}", file=sys.stderr, flush=True)
             return
         loss, predict_seconds = self._held_out_loss(predict)
         self._loss_limit = self._loss_limit or loss * (1 + QUALITY_MARGIN)
         if loss <= self._loss_limit and (not self._best_pace or pace[-1] < self._best_pace[-1]):
-            self._best_pace = pace
+            self._best_pace, self._best_seconds = pace, seconds
         peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         result = {"name": name, "seconds": seconds, "loss": loss, "peak_bytes": peak_bytes}
         print(json.dumps(result | {"predict_seconds": predict_seconds}), flush=True)
@@ -218,9 +224,10 @@ def main() -> None:
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--plain-only", action="store_true", help="each peer's first mode alone")
+    parser.add_argument("--patience", type=float, default=np.inf, help="in seconds")
     given = parser.parse_args()
     job, table = JOBS[given.job], Table(given.train)
-    race = Race(job, Table(given.test, table.levels), given.trees)
+    race = Race(job, Table(given.test, table.levels), given.trees, given.patience)
     peers = Peers(job, table, given.trees, given.threads)
     for peer in given.peers.split(","):
         for mode, train in getattr(peers, peer)():

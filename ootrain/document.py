@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from ootrain.errors import OotrainError
 
 _HEAD = re.compile(
@@ -19,14 +21,31 @@ _HEAD = re.compile(
     rb'(?:"sha256": "([0-9a-f]{64})", "content": )?'
 )
 _END = b"}\n"
+_encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
 class Damaged(OotrainError):
     """A file of ours is not as it was written."""
 
 
+class Numbers(list[float]):
+    """Finite numbers, which may be very many."""
+
+
+def compact_json(content: Any) -> str:
+    """Orjson spells floats twenty times as fast, but it refuses some file names and hides NaN."""
+    if isinstance(content, Numbers):
+        return orjson.dumps(content).decode()
+    if isinstance(content, dict):
+        entries = (f"{_encode(str(key))}:{compact_json(value)}" for key, value in content.items())
+        return "{" + ",".join(entries) + "}"
+    if isinstance(content, list) and content and isinstance(content[0], dict):
+        return "[" + ",".join(map(compact_json, content)) + "]"
+    return _encode(content)
+
+
 def dump_document(kind: str, version: int, content: Any) -> bytes:
-    body = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
+    body = compact_json(content).encode()
     return _head(kind, version, hashlib.sha256(body).hexdigest()) + body + _END
 
 

@@ -13,6 +13,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ootrain.document import Numbers
+
 Role = Literal["label", "weight", "offset", "exposure", "group", "time"]
 # A group is a hash of its spelling, and a time is exact. A text label is its position in
 # `levels`; a blank label is NaN.
@@ -58,7 +60,8 @@ class Column:
         )
 
     def to_json(self) -> dict[str, Any]:
-        values = {"levels": self.levels} if self.categorical else {"edges": self.edges.tolist()}
+        edges = Numbers(self.edges.tolist())
+        values = {"levels": self.levels} if self.categorical else {"edges": edges}
         nulls = {"null_values": self.null_values} if self.null_values else {}
         return {"name": self.name, "type": self.value_type} | values | nulls
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ootrain.atomic import atomic_output, output_lock, refuse_overlap, write_atomically
-from ootrain.document import Damaged, dump_document, load_document
+from ootrain.document import Damaged, Numbers, dump_document, load_document
 from ootrain.errors import OotrainError, TryAgain, UsageError
 
 
@@ -82,3 +82,11 @@ def test_another_kind_or_a_newer_version_of_document_is_refused(tmp_path):
         load_document("store", 1, dump_document("model", 1, {}), tmp_path, "")
     with pytest.raises(OotrainError, match=r"format version 2.*Upgrade"):
         load_document("store", 1, dump_document("store", 2, {}), tmp_path, "")
+
+
+def test_many_numbers_and_odd_file_names_come_back_exactly(tmp_path):
+    numbers = [5e-324, -0.0, 1e-7, 0.1 + 0.2, 1e16, 1.7976931348623157e308, 2**53 + 1]
+    content = {"columns": [{"edges": Numbers(numbers), "path": 'caf\udce9 "1".csv'}], "none": []}
+    assert repr(
+        load_document("store", 1, dump_document("store", 1, content), tmp_path, "")
+    ) == repr(content)

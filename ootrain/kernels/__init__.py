@@ -1,5 +1,5 @@
 """Compiled loops: arrays in, arrays out. The only package that imports numba.
 
-A kernel calls only kernels of its own file and `intrinsics`, because the compile cache notices
-changes nowhere else.
+A kernel calls helpers, and another kernel only by `call_kernel`. Its file imports every file whose
+code ends up in it, because the compile cache notices changes nowhere else.
 """

@@ -18,6 +18,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding
 import numba
 from numba.core import serialize
 from numba.core.caching import NullCache
@@ -63,6 +64,14 @@ def _source_hash(path: str) -> str:
     return hashlib.sha256(source + b"".join(imported)).hexdigest()
 
 
+def _forget_bitcode(compiled: Any) -> None:
+    """Numba keeps it for inlining, which is only for helpers. Loading needs just two of its names,
+    and parsing the rest would be most of the time."""
+    names = compiled.fndesc.llvm_func_name, compiled.fndesc.llvm_cpython_wrapper_name
+    text = "\n".join(f'@"{name}" = global i8 0' for name in names)
+    compiled.library._shared_module = llvmlite.binding.parse_assembly(text)
+
+
 class KernelCache(NullCache):
     """Takes the place of the cache in a numba dispatcher."""
 
@@ -87,6 +96,7 @@ class KernelCache(NullCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         file = self._file(signature, compiled.codegen)
         if file and not compiled.library.has_dynamic_globals:
+            _forget_bitcode(compiled)
             pickled = serialize.dumps(compiled._reduce())
             with suppress(OSError):  # A file left half-written fails its checksum.
                 file.write_bytes(hashlib.sha256(pickled).digest() + pickled)

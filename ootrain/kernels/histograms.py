@@ -29,8 +29,14 @@ from ootrain.kernels.intrinsics import (
     use_wide_vectors,
 )
 from ootrain.kernels.jit import helper, kernel
-from ootrain.kernels.structs import BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES, TILE_ROWS
-from ootrain.kernels.turns import next_task
+from ootrain.kernels.structs import (
+    BYTE_LANE_ENTRIES,
+    SIX_LANE_ENTRIES,
+    TILE_ROWS,
+    Buffers,
+    Tables,
+    Tiles,
+)
 
 Array = np.ndarray
 Record = np.void
@@ -38,6 +44,11 @@ Record = np.void
 # Packed sums hold a tile's worth of rows. Half of that keeps a batch in the second-level cache.
 BATCH_ROWS = TILE_ROWS // 2
 AHEAD_ROWS = 24
+
+
+def packed_entries(panels: Array) -> int:
+    """The size of a worker's packed sums. They end with a lane for sorting out a shared one."""
+    return int(panels["entries"].max()) + 256
 
 
 def _codes(builder: Any, word: Any, bits: int) -> Iterator[Any]:
@@ -180,15 +191,20 @@ def _add_columns(panel: Record, first_row: int, entries: Array, packed: int) -> 
 
 @helper
 def _add_sparse(panel: Record, base: int, rows: int, entries: Array, packed: Array) -> None:
-    """Skip each lane's commonest code, and give it what the others leave of the total."""
+    """Skip each lane's commonest code, and give it what the others leave of the total.
+
+    The next row's lanes are found first, so that a mispredicted branch does not wait for them.
+    """
+    use_wide_vectors()
     row_bytes, common = panel["row_bytes"], address_of(panel["common"])
     table, used = address_of(packed), -1 if row_bytes == 64 else (1 << row_bytes) - 1
-    total = 0
+    following = base + load32(rows) * row_bytes
+    total, coming = 0, differing_bytes(following, common) if len(entries) else 0
     for i in range(len(entries)):
         prefetch(base + load32(rows + 4 * (i + AHEAD_ROWS)) * row_bytes)
-        at, entry = base + load32(rows + 4 * i) * row_bytes, entries[i]
-        total += entry
-        lanes = differing_bytes(at, common) & used
+        at, lanes, entry = following, coming & used, entries[i]
+        following = base + load32(rows + 4 * min(i + 1, len(entries) - 1)) * row_bytes
+        total, coming = total + entry, differing_bytes(following, common)
         while lanes:
             lane = lowest_bit(lanes)
             add64(table, lane * BYTE_LANE_ENTRIES + load8(at + lane), entry)
@@ -203,33 +219,32 @@ def _add_sparse(panel: Record, base: int, rows: int, entries: Array, packed: Arr
 
 @helper
 def _widen(field: Record, packed: Array, limb: int, fresh: bool, histogram: Array) -> None:
+    """Move a field's packed sums to the histogram, and leave zeros."""
+    use_wide_vectors()
     gradients = histogram[0, field["first_bin"] :][: field["codes"]]
     hessians = histogram[1, field["first_bin"] :][: field["codes"]]
     sums, shift = packed[field["first_entry"] :], 16 * limb
+    if field["shared_entries"]:
+        lane, sums = sums[: field["shared_entries"]], packed[len(packed) - 256 :]
+        lane_shift, mask = field["lane_shift"], field["mask"]
+        for entry in range(len(lane)):
+            if lane[entry]:
+                sums[np.uint64((entry >> lane_shift) & mask)] += lane[entry]
+        is_last = (mask + 1) << lane_shift == len(lane)
+        for entry in range(len(lane) * is_last):
+            lane[entry] = 0
+    running = 0
+    for code in range(0 if field["categorical"] else len(gradients)):
+        sums[code] = running = running + sums[code]
     if fresh:
         for code in range(len(gradients)):
-            gradients[code] = hessians[code] = 0
-    if field["shared_entries"] == 0:
-        for code in range(len(gradients)):
-            gradients[code] += (sums[code] >> 32) << shift
-            hessians[code] += (sums[code] & 0xFFFFFFFF) << shift
+            gradients[code], hessians[code] = sums[code] >> 32, sums[code] & 0xFFFFFFFF
+            sums[code] = 0
         return
-    lane_shift, mask = field["lane_shift"], field["mask"]
-    for entry in range(field["shared_entries"]):
-        if sums[entry]:
-            code = (entry >> lane_shift) & mask
-            gradients[code] += (sums[entry] >> 32) << shift
-            hessians[code] += (sums[entry] & 0xFFFFFFFF) << shift
-
-
-@helper
-def _flush(
-    panel: Record, fields: Array, packed: Array, limb: int, fresh: bool, sums: Array
-) -> None:
-    for field in range(panel["first_field"], panel["end_field"]):
-        _widen(fields[field], packed, limb, fresh, sums)
-    for entry in range(panel["entries"]):
-        packed[entry] = 0
+    for code in range(len(gradients)):
+        gradients[code] += (sums[code] >> 32) << shift
+        hessians[code] += (sums[code] & 0xFFFFFFFF) << shift
+        sums[code] = 0
 
 
 @helper
@@ -238,26 +253,34 @@ def _entry(limb: int) -> Any:
 
 
 @helper
+def _place(bounds: Array, node: int, row: int) -> tuple[int, int]:
+    """A row's tile, and as large a share of the node's rows there as lies before the row."""
+    tile = max(row - 1, 0) // TILE_ROWS
+    rows = np.int64(bounds[tile, node, 1] - bounds[tile, node, 0])
+    return tile, rows * (row - tile * TILE_ROWS) // bounds[tile, 0, 1]
+
+
+@helper
 def _list_rows(
     node: int,
-    tile: int,
-    done: int,
-    end_tile: int,
+    place: tuple[int, int],
+    end: tuple[int, int],
     window: tuple[Array, Array, Array],
     batch: tuple[Array, Array],
-) -> tuple[int, int, int]:
-    """Fill a batch with a node's rows and their first limbs, going on after `done` in `tile`."""
+) -> tuple[int, tuple[int, int]]:
+    """Fill a batch with a node's rows and their first limbs. Return its size and the next place."""
     use_wide_vectors()
-    (order, bounds, limbs), count = window, 0
-    while tile < end_tile and count < BATCH_ROWS:
-        if tile + 4 < end_tile:
+    (order, bounds, limbs), (tile, done), count = window, place, 0
+    while tile <= end[0] and count < BATCH_ROWS:
+        if tile + 4 <= end[0]:
             prefetch(address_of(bounds[tile + 4, node]))
             coming = (tile + 2) * TILE_ROWS + bounds[tile + 2, node, 0]
             for line in range(4):
                 prefetch(address_of(order) + 2 * coming + 32 * line)
                 prefetch(address_of(limbs) + 4 * coming + 64 * line)
         start = bounds[tile, node, 0] + done
-        left = order[tile, start : bounds[tile, node, 1]]
+        stop = bounds[tile, node, 0] + end[1] if tile == end[0] else bounds[tile, node, 1]
+        left = order[tile, start:stop]
         taken = min(len(left), BATCH_ROWS - count)
         rows, entries = batch[0][count:], batch[1][count:]
         values = limbs[tile * TILE_ROWS + start :]
@@ -267,65 +290,47 @@ def _list_rows(
             entries[i] = _entry(values[i])
         count += taken
         tile, done = (tile + 1, 0) if taken == len(left) else (tile, done + taken)
-    return count, tile, done
+    return count, (tile, done)
 
 
 @kernel
-def accumulate(
-    turn: Array,
-    tasks: Array,
-    panels: Array,
-    fields: Array,
-    first_tile: int,
-    order: Array,
-    bounds: Array,
-    limbs: Array,
-    limb_addresses: Array,
-    histograms: Array,
-    rows: Array,
-    entries: Array,
-    packed: Array,
-) -> None:
-    """Add a window of tiles to the tasks' histograms. The window at tile 0 starts them afresh.
+def accumulate(number: int, worker: int, tables: Tables, tiles: Tiles, own: Buffers) -> None:
+    """Add a task's share of the window to its histogram. The window at tile 0 starts it afresh.
 
-    `order` and `bounds` are the window's own. `limbs`, if given, are the first limbs, lying as the
-    rows do in `order`; all others lie by row. `rows`, `entries` and `packed` are the worker's, and
-    `packed` is all zeros before and after.
+    Rows are numbered from the window's start. The packed sums are all zeros before and after.
     """
-    first_row = first_tile * TILE_ROWS
-    window = order, bounds, limbs[first_row:]
-    while True:
-        number = next_task(turn, len(tasks))
-        if number < 0:
+    growth, task, rows, packed = tables.growth[0], tables.tasks[number], own.rows, own.packed
+    first_tile, first_row = growth["first_tile"], growth["first_tile"] * TILE_ROWS
+    bounds, limbs = tiles.bounds[first_tile:], tiles.moving_limbs[first_row:]
+    window = tiles.order[first_tile:], bounds, limbs
+    node, histogram = task["node"], tables.histograms[task["slot"]]
+    size = min(growth["end_tile"] * TILE_ROWS, tables.nodes[0]["rows"]) - first_row
+    place = _place(bounds, node, size * task["part"] // task["parts"])
+    end = _place(bounds, node, size * (task["part"] + 1) // task["parts"])
+    panels = tiles.panels[growth["first_panel"] : growth["end_panel"]]
+    first_panel = len(panels) * task["group"] // task["groups"]
+    end_panel = len(panels) * (task["group"] + 1) // task["groups"]
+    fresh = first_tile == 0
+    while place[0] <= end[0]:
+        count, place = _list_rows(node, place, end, window, (rows, own.entries))
+        if count == 0 and not fresh:
             break
-        task = tasks[number]
-        node, histogram = task["node"], histograms[task["slot"]]
-        tile = len(order) * task["part"] // task["parts"]
-        end_tile = len(order) * (task["part"] + 1) // task["parts"]
-        first_panel = len(panels) * task["group"] // task["groups"]
-        end_panel = len(panels) * (task["group"] + 1) // task["groups"]
-        done, fresh = 0, first_tile == 0
-        while fresh or tile < end_tile:
-            count, tile, done = _list_rows(node, tile, done, end_tile, window, (rows, entries))
-            if count == 0 and not fresh:
-                break
-            for limb in range(len(limb_addresses)):
-                by_row = limb_addresses[limb] + 4 * first_row
-                for i in range(count if limb or not len(limbs) else 0):
-                    prefetch(by_row + 4 * rows[i + AHEAD_ROWS])
-                    entries[i] = _entry(load32(by_row + 4 * rows[i]))
-                for panel in panels[first_panel:end_panel]:
-                    if not panel["active"]:
-                        continue
-                    base = panel["address"] + first_row * panel["row_bytes"]
-                    if panel["sparse"]:
-                        _add_sparse(panel, base, address_of(rows), entries[:count], packed)
-                    elif node == 0 and panel["copy_address"] and not panel["sixes"]:
-                        start = first_row + rows[0]
-                        _add_columns(panel, start, entries[:count], address_of(packed))
-                    else:
-                        _add_dense(
-                            panel, base, address_of(rows), entries[:count], address_of(packed)
-                        )
-                    _flush(panel, fields, packed, limb, fresh, histogram)
-                fresh = False
+        entries = own.entries[:count]
+        for limb in range(len(tiles.limb_addresses)):
+            by_row = tiles.limb_addresses[limb] + 4 * first_row
+            for i in range(count if limb or not len(limbs) else 0):
+                prefetch(by_row + 4 * rows[i + AHEAD_ROWS])
+                entries[i] = _entry(load32(by_row + 4 * rows[i]))
+            for panel in panels[first_panel:end_panel]:
+                if not panel["active"]:
+                    continue
+                base = panel["address"] + first_row * panel["row_bytes"]
+                if panel["sparse"]:
+                    _add_sparse(panel, base, address_of(rows), entries, packed)
+                elif node == 0 and panel["copy_address"] and not panel["sixes"]:
+                    _add_columns(panel, first_row + rows[0], entries, address_of(packed))
+                else:
+                    _add_dense(panel, base, address_of(rows), entries, address_of(packed))
+                for field in tables.fields[panel["first_field"] : panel["end_field"]]:
+                    _widen(field, packed, limb, fresh, histogram)
+            fresh = False

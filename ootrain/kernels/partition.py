@@ -29,8 +29,7 @@ from ootrain.kernels.intrinsics import (
     store32,
 )
 from ootrain.kernels.jit import helper, kernel
-from ootrain.kernels.structs import TILE_ROWS
-from ootrain.kernels.turns import next_task
+from ootrain.kernels.structs import TILE_ROWS, Buffers, Tables, Tiles
 
 Array = np.ndarray
 
@@ -161,77 +160,55 @@ def _write_set(threshold: int, missing_left: int, members: Array, words: Array) 
         words[member >> 5] |= 1 << (member & 31)
 
 
-@kernel
+@helper
 def write_sets(wave: Array, splits: Array, categories: Array, fields: Array, sets: Array) -> None:
+    first_word = 0
     for expansion in wave:
         split = splits[expansion["node"]]
-        words = sets[expansion["first_word"] :][: (fields[split["field"]]["codes"] + 31) // 32]
+        words = sets[first_word:][: (fields[split["field"]]["codes"] + 31) // 32]
         members = categories[expansion["node"], : split["category_count"]]
         _write_set(split["threshold"], split["missing_left"], members, words)
+        expansion["first_word"], first_word = first_word, first_word + len(words)
 
 
 @kernel
-def partition(
-    turn: Array,
-    wave: Array,
-    nodes: Array,
-    splits: Array,
-    sets: Array,
-    fields: Array,
-    columns: Array,
-    first_panel: int,
-    end_panel: int,
-    first_tile: int,
-    order: Array,
-    bounds: Array,
-    multiplicities: Array,
-    limbs: Array,
-    spare: Array,
-    left_counts: Array,
-) -> None:
-    """Split the wave's nodes in a window of tiles, as far as their features are in the panels.
+def partition(task: int, worker: int, tables: Tables, tiles: Tiles, own: Buffers) -> None:
+    """Split a piece of the wave's nodes in one tile, as far as their features are in the group.
 
-    A field's row of `columns` is the address of its code in row 0, and the bytes from row to row.
-    The rows' `limbs`, if given, move with them. `left_counts` gains each expansion's rows on the
-    left, and the sum of their multiplicities if those are given.
+    The worker's `left_counts` gain each expansion's rows on the left, and their multiplicities.
     """
-    while True:
-        tile = next_task(turn, len(order))
-        if tile < 0:
-            break
-        of_tile = address_of(limbs) + 4 * (first_tile + tile) * TILE_ROWS
-        for number in range(len(wave)):
-            node = wave[number]["node"]
-            field = fields[splits[node]["field"]]
-            if not first_panel <= field["panel"] < end_panel:
-                continue
-            if number + 1 < len(wave):
-                coming = bounds[tile, wave[number + 1]["node"], 0]
-                for line in range(4):
-                    prefetch(address_of(order[tile]) + 2 * coming + 32 * line)
-                    prefetch(of_tile + 4 * coming + 64 * line)
-            stride = columns[splits[node]["field"], 1]
-            base = columns[splits[node]["field"], 0] + (first_tile + tile) * TILE_ROWS * stride
-            words = address_of(sets) + 4 * wave[number]["first_word"]
-            start, end = bounds[tile, node, 0], bounds[tile, node, 1]
-            rows = order[tile, start:end]
-            column = (base, stride, field["shift"], field["mask"], words)
-            left = _split_rows(
-                address_of(rows),
-                of_tile + 4 * start if len(limbs) else 0,
-                len(rows),
-                address_of(spare),
-                column,
-            )
-            child = nodes[node]["left"]
-            bounds[tile, child, 0], bounds[tile, child, 1] = start, start + left
-            bounds[tile, child + 1, 0], bounds[tile, child + 1, 1] = start + left, end
-            left_counts[number, 0] += left
-            if len(multiplicities):
-                counts, total = multiplicities[tile], 0
-                for i in range(left):
-                    total += counts[rows[i]]
-                left_counts[number, 1] += total
+    growth, wave, limbs = tables.growth[0], tables.wave, tiles.moving_limbs
+    pieces, size, left_counts = growth["pieces"], growth["wave"], tables.left_counts[worker]
+    tile, piece = growth["first_tile"] + task // pieces, task % pieces
+    order, bounds = tiles.order[tile], tiles.bounds[tile]
+    of_tile = address_of(limbs) + 4 * tile * TILE_ROWS
+    for number in range(size * piece // pieces, size * (piece + 1) // pieces):
+        node = wave[number]["node"]
+        place = tables.splits[node]["field"]
+        field = tables.fields[place]
+        if not growth["first_panel"] <= field["panel"] < growth["end_panel"]:
+            continue
+        if number + 1 < size:
+            coming = bounds[wave[number + 1]["node"], 0]
+            for line in range(4):
+                prefetch(address_of(order) + 2 * coming + 32 * line)
+                prefetch(of_tile + 4 * coming + 64 * line)
+        stride = tiles.columns[place, 1]
+        base = tiles.columns[place, 0] + tile * TILE_ROWS * stride
+        words = address_of(tables.sets) + 4 * wave[number]["first_word"]
+        start, end = bounds[node, 0], bounds[node, 1]
+        rows, moving = order[start:end], of_tile + 4 * start if len(limbs) else 0
+        column = (base, stride, field["shift"], field["mask"], words)
+        left = _split_rows(address_of(rows), moving, len(rows), address_of(own.spare), column)
+        child = tables.nodes[node]["left"]
+        bounds[child, 0], bounds[child, 1] = start, start + left
+        bounds[child + 1, 0], bounds[child + 1, 1] = start + left, end
+        left_counts[number, 0] += left
+        if len(tiles.multiplicities):
+            counts, total = tiles.multiplicities[tile], 0
+            for i in range(left):
+                total += counts[rows[i]]
+            left_counts[number, 1] += total
 
 
 @helper

@@ -10,16 +10,18 @@ from ootrain.kernels.intrinsics import (
     use_wide_vectors,
 )
 from ootrain.kernels.jit import helper, kernel
-from ootrain.kernels.structs import NONE
-from ootrain.kernels.turns import next_task
+from ootrain.kernels.structs import NONE, Buffers, Tables, Tiles
 
 Array = np.ndarray
 Record = np.void
 # L1 and L2 penalties, the bounds on a child's value, and the value of the node as a leaf.
 Penalties = tuple[float, float, float, float, float]
+Ceiling = tuple[float, float, float, float, float]
 
 # Up to this many codes, each is tried alone against the rest.
 ONE_AGAINST_REST_CODES = 4
+# Thresholds are ruled out, or tried, this many at a time.
+_BLOCK_CODES = 64
 
 
 @helper
@@ -80,29 +82,41 @@ def _offer(
 
 
 @helper
+def _ceiling(totals: tuple[int, int, float, float], penalties: Penalties) -> Ceiling:
+    """With unbounded values, a split's improvement is `floor + d² / (left * right * scale)`.
+
+    `left` and `right` are the sides' hessians, each with `l2`, and `d` is the left gradient less
+    `slope * left`; all are in the histogram's units. The margins are for rounding.
+    """
+    _, l2, _, _, parent = penalties
+    gradient, weight = totals[0] * totals[2], totals[1] * totals[3] + 2 * l2
+    floor = ((gradient + parent * weight) ** 2 + 1e-22 * gradient**2) / weight
+    total = weight / totals[3]
+    scale = totals[3] / totals[2] / totals[2] / total
+    return floor, scale, l2 / totals[3], total * (1 - 1e-15), totals[0] / total
+
+
+@helper
 def _may_reach(
     gradients: Array,
     hessians: Array,
-    extra: tuple[int, int],
-    totals: tuple[int, int, float, float],
-    penalties: Penalties,
+    less: tuple[int, int],
+    limits: tuple[int, int],
+    ceiling: Ceiling,
     wanted: float,
 ) -> bool:
-    """Rule out, with no division, a feature that falls short even if its values are unbounded."""
+    """Rule out, with no division, thresholds that fall short even if their values are unbounded."""
     use_wide_vectors()
-    l1, l2, _, _, parent = penalties
-    reaches, wanted = l1 > 0, 0.999 * wanted
+    floor, scale, l2, total, slope = ceiling
+    needed, margin = (0.998 * wanted - floor) * scale, 1e-24 * (slope * total) ** 2
+    reaches = False
     for code in range(len(gradients)):
-        gradient, hessian = gradients[code] + extra[0], hessians[code] + extra[1]
-        left_weight, right_weight = hessian * totals[3] + l2, (totals[1] - hessian) * totals[3] + l2
-        left = gradient * totals[2] + parent * left_weight
-        right = (totals[0] - gradient) * totals[2] + parent * right_weight
-        bound = left * left * right_weight + right * right * left_weight
-        reaches |= (
-            (hessian > 0)
-            & (hessian < totals[1])
-            & (not bound < wanted * left_weight * right_weight)
-        )
+        hessian = hessians[code] - less[1]
+        left = hessian + l2
+        difference = (gradients[code] - less[0]) - slope * left
+        falls_short = difference * difference + margin < needed * left * (total - left)
+        fits = np.uint64(hessian - limits[0]) <= np.uint64(limits[1] - limits[0])
+        reaches |= bool(fits) & (not falls_short)
     return reaches
 
 
@@ -115,44 +129,39 @@ def _search_numbers(
     totals: tuple[int, int, float, float],
     least: int,
     penalties: Penalties,
+    ceiling: Ceiling,
     cost: float,
-    work: Array,
+    gains: Array,
     best: Record,
 ) -> None:
-    count = len(gradients) - 1
-    left_gradients, left_hessians, gains = work[0, :count], work[1, :count], work[2, :count]
-    gradient = hessian = 0
-    for code in range(count):
-        gradient += gradients[code + 1]
-        hessian += hessians[code + 1]
-        left_gradients[code], left_hessians[code] = gradient, hessian
+    """Of equal gains, one that sends blanks right wins, and then the highest threshold."""
+    use_wide_vectors()
     most, direction = totals[1] - least, np.float64(fields[field]["monotone"])
     has_missing = gradients[0] != 0 or hessians[0] != 0
     for missing_left in range(1 + has_missing):
-        extra_gradient, extra_hessian = gradients[0] * missing_left, hessians[0] * missing_left
-        extra = extra_gradient, extra_hessian
-        if not _may_reach(
-            left_gradients, left_hessians, extra, totals, penalties, best["gain"] + cost
-        ):
-            continue
-        top = 0  # positive floats order as their bits do, and an integer maximum vectorises
-        for code in range(count):
-            hessian = left_hessians[code] + extra_hessian
-            gain, left, right = _sides(
-                left_gradients[code] + extra_gradient, hessian, totals, penalties
-            )
-            allowed = (hessian >= least) & (hessian <= most) & ((right - left) * direction >= 0)
-            gains[code] = float_bits(gain) if allowed else 0
-            top = max(top, gains[code])
-        if top == 0 or bits_float(top) - cost < best["gain"]:
-            continue
-        code = count - 1
-        while gains[code] != top:
-            code -= 1
-        sums = left_gradients[code] + extra_gradient, left_hessians[code] + extra_hessian
-        if _offer(best, fields, field, sums, totals, penalties, cost):
-            best["threshold"], best["category_count"] = code + 1, 0
-            best["missing_left"] = missing_left if has_missing else 2 * sums[1] >= totals[1]
+        less = (0, 0) if missing_left else (gradients[0], hessians[0])
+        for first in range((len(gradients) - 1) & -_BLOCK_CODES, -1, -_BLOCK_CODES):
+            block = gradients[first : first + _BLOCK_CODES], hessians[first : first + _BLOCK_CODES]
+            wanted = 0.0 if penalties[0] else best["gain"] + cost
+            if not _may_reach(block[0], block[1], less, (least, most), ceiling, wanted):
+                continue
+            for code in range(len(block[0])):
+                hessian = block[1][code] - less[1]
+                gain, left, right = _sides(block[0][code] - less[0], hessian, totals, penalties)
+                allowed = (hessian >= least) & (hessian <= most) & ((right - left) * direction >= 0)
+                gains[code] = float_bits(gain) if allowed & (first + code > 0) else 0
+            top = 0  # positive floats order as their bits do, and an integer maximum vectorises
+            for code in range(len(block[0])):
+                top = max(top, gains[code])
+            if top == 0 or bits_float(top) - cost < best["gain"]:
+                continue
+            code = len(block[0]) - 1
+            while gains[code] != top:
+                code -= 1
+            sums = block[0][code] - less[0], block[1][code] - less[1]
+            if _offer(best, fields, field, sums, totals, penalties, cost):
+                best["threshold"], best["category_count"] = first + code, 0
+                best["missing_left"] = missing_left if has_missing else 2 * sums[1] >= totals[1]
 
 
 @helper
@@ -281,7 +290,7 @@ def _search_node(
     least = max(1, np.int64(np.ceil(min(needed, 2.0**62))))
     rounding = 8 * node["rows"] * (totals[2] ** 2 + (parent * totals[3]) ** 2) / hessian
     best["gain"] = max(rules["min_gain_to_split"], rounding + 1e-28 * hessian * parent**2)
-    best["field"] = NONE
+    best["field"], ceiling = NONE, _ceiling(totals, penalties)
     for field in range(first_field, end_field):
         if not fields[field]["active"] or least > totals[1] // 2:
             continue
@@ -295,8 +304,9 @@ def _search_node(
         )
         if not fields[field]["categorical"]:
             _search_numbers(
-                gradients, hessians, fields, field, totals, least, penalties, cost, work, best
-            )
+                gradients, hessians, fields, field, totals, least, penalties, ceiling, cost,
+                work[0], best,
+            )  # fmt: skip
         elif codes > ONE_AGAINST_REST_CODES:
             _search_sets(
                 gradients, hessians, fields, field, totals, least, set_penalties, set_cost,
@@ -312,6 +322,7 @@ def _search_node(
 
 @helper
 def _combine(target: Array, source: Array, sign: int, first_bin: int, end_bin: int) -> None:
+    use_wide_vectors()
     for plane in range(2):
         sums, others = target[plane, first_bin:end_bin], source[plane, first_bin:end_bin]
         for i in range(len(sums)):
@@ -319,52 +330,26 @@ def _combine(target: Array, source: Array, sign: int, first_bin: int, end_bin: i
 
 
 @kernel
-def search(
-    turn: Array,
-    wave: Array,
-    chunks: int,
-    nodes: Array,
-    fields: Array,
-    rules: Array,
-    histograms: Array,
-    next_part: Array,
-    candidates: Array,
-    categories: Array,
-    work: Array,
-) -> None:
-    """Finish the histograms of the wave's children, and search them a chunk of fields at a time.
-
-    A histogram built in parts is a chain of slots through `next_part`. The best split of side `s`
-    of expansion `e` in chunk `c` goes to `candidates[e * chunks + c, s]`.
-    """
-    while True:
-        number = next_task(turn, len(wave) * chunks)
-        if number < 0:
-            break
-        expansion, chunk = wave[number // chunks], number % chunks
-        first_field, end_field = len(fields) * chunk // chunks, len(fields) * (chunk + 1) // chunks
-        first_bin = fields[first_field]["first_bin"]
-        end_bin = fields[end_field - 1]["first_bin"] + fields[end_field - 1]["codes"]
-        for side in range(2):
-            child = expansion["derived"] if side else expansion["built"]
-            if child == NONE:
-                continue
-            histogram, part = histograms[nodes[child]["slot"]], next_part[nodes[child]["slot"]]
-            sign = -(side & expansion["subtracts"])
-            if sign:
-                part = nodes[expansion["built"]]["slot"]
-            while part != NONE:
-                _combine(histogram, histograms[part], sign, first_bin, end_bin)
-                part = NONE if sign else next_part[part]
-            best, members = candidates[number, side], categories[number, side]
-            _search_node(
-                nodes[child],
-                histogram,
-                fields,
-                first_field,
-                end_field,
-                rules[0],
-                work,
-                best,
-                members,
-            )
+def search(task: int, worker: int, tables: Tables, tiles: Tiles, own: Buffers) -> None:
+    """Finish the histograms of an expansion's children in a piece of the fields, and search it."""
+    nodes, fields, histograms = tables.nodes, tables.fields, tables.histograms
+    pieces = tables.growth[0]["pieces"]
+    expansion, piece = tables.wave[task // pieces], task % pieces
+    first_field, end_field = len(fields) * piece // pieces, len(fields) * (piece + 1) // pieces
+    first_bin = fields[first_field]["first_bin"]
+    end_bin = fields[end_field - 1]["first_bin"] + fields[end_field - 1]["codes"]
+    for side in range(2):
+        child = expansion["derived"] if side else expansion["built"]
+        if child == NONE:
+            continue
+        histogram, part = histograms[nodes[child]["slot"]], tables.next_part[nodes[child]["slot"]]
+        sign = -(side & expansion["subtracts"])
+        if sign:
+            part = nodes[expansion["built"]]["slot"]
+        while part != NONE:
+            _combine(histogram, histograms[part], sign, first_bin, end_bin)
+            part = NONE if sign else tables.next_part[part]
+        _search_node(
+            nodes[child], histogram, fields, first_field, end_field, tables.rules[0], own.work,
+            tables.candidates[task, side], tables.candidate_categories[task, side],
+        )  # fmt: skip

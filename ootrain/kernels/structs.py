@@ -1,6 +1,6 @@
 """The records that the training kernels share with Python."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,8 @@ LONGEST_ROW_BYTES, SPARSE_LANES = 100, 64
 # Entries from one lane's sums to the next. The odd size keeps equal codes out of one cache set.
 BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES = 256 + 8, 64
 
-# A field is a feature's place in a panel, and in a histogram. Few-bin features share a lane.
+# A field is a feature's place in a panel, and in a histogram. Few-bin features share a lane. A
+# numeric field's bin holds the sum over its own code and all lower ones.
 FIELD = _record(
     feature=np.int64,
     codes=np.int64,
@@ -90,7 +91,7 @@ EXPANSION = _record(
     subtracts=np.int64,
 )
 
-# One of `parts` shares of the tiles by one of `groups` shares of the panels, for one histogram.
+# One of `parts` shares of the rows by one of `groups` shares of the panels, for one histogram.
 TASK = _record(
     node=np.int64,
     slot=np.int64,
@@ -98,7 +99,6 @@ TASK = _record(
     parts=np.int64,
     group=np.int64,
     groups=np.int64,
-    size=np.int64,
 )
 
 RULES = _record(
@@ -120,3 +120,70 @@ RULES = _record(
 
 # A sample's rows count for this many times the rows that they stand for, as integers.
 MULTIPLICITY_UNIT = 64
+
+# Where the growth of a tree stands. Python sets the first nine before it asks for a step.
+GROWTH = _record(
+    workers=np.int64,
+    row_updates=np.int64,  # the work, in histogram updates, of summing a row
+    search_updates=np.int64,  # and of searching a node
+    promising_gain=np.float64,
+    patience=np.int64,
+    first_tile=np.int64,  # of the window
+    end_tile=np.int64,
+    first_panel=np.int64,  # of the group
+    end_panel=np.int64,
+    step=np.int64,
+    pieces=np.int64,  # into which the step divides each tile's splits, or each search
+    updates=np.int64,  # so far in this call
+    # How much of each of these tables is in use.
+    nodes=np.int64,
+    free_slots=np.int64,
+    chosen=np.int64,
+    wave=np.int64,
+    tasks=np.int64,
+)
+
+
+class Tables(NamedTuple):
+    """The grower's arrays, which all its workers share."""
+
+    steps: np.ndarray  # the addresses of their kernels
+    growth: np.ndarray
+    rules: np.ndarray
+    fields: np.ndarray
+    nodes: np.ndarray
+    splits: np.ndarray  # each node's best
+    categories: np.ndarray  # of those splits
+    chosen: np.ndarray  # the nodes that best-first growth splits, in its order
+    wave: np.ndarray
+    sets: np.ndarray  # the codes that go left in the wave, as bits
+    left_counts: np.ndarray  # [worker, expansion, rows or multiplicities]
+    tasks: np.ndarray
+    histograms: np.ndarray  # [slot, gradient or hessian, bin]
+    free_slots: np.ndarray
+    next_part: np.ndarray  # chains the slots of a histogram that is built in parts
+    candidates: np.ndarray  # [search task, side]
+    candidate_categories: np.ndarray
+    work: np.ndarray
+
+
+class Tiles(NamedTuple):
+    """A workset and one output's gradients."""
+
+    panels: np.ndarray
+    columns: np.ndarray  # for each field, the address of its code in row 0 and the bytes to row 1
+    order: np.ndarray
+    bounds: np.ndarray  # [tile, node, start or end in `order`]
+    multiplicities: np.ndarray  # empty unless the rows are a sample
+    moving_limbs: np.ndarray  # the first limbs, lying as the rows do in `order`; or empty
+    limb_addresses: np.ndarray  # of all the limbs. Those that do not move lie by row
+
+
+class Buffers(NamedTuple):
+    """One worker's own."""
+
+    rows: np.ndarray
+    entries: np.ndarray
+    packed: np.ndarray
+    spare: np.ndarray
+    work: np.ndarray

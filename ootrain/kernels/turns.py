@@ -1,8 +1,7 @@
-"""How threads share out the tasks of one kernel call, without the GIL.
+"""How threads share out the tasks of a kernel's steps, without the GIL.
 
-Waking a thread can take longer than a step of a small tree. So the leader never waits for a helper
-to arrive, only for tasks that one has taken. A helper that runs out of tasks stays in the kernel
-for a while, until the leader opens the next call: the GIL is then free for it to follow.
+Waking a thread can take longer than a step of a small tree. So helpers stay in the kernel until
+they are dismissed, and the leader never waits for one to arrive, only for tasks that it has taken.
 """
 
 from typing import Any
@@ -11,15 +10,13 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ootrain.kernels.intrinsics import I32, I64, call, pointer
+from ootrain.kernels.intrinsics import I32, I64, address_of, call, pointer
 from ootrain.kernels.jit import helper
 
-# A thread's turn: the address of the board, the call's number, and two flags.
-_BOARD, _CALL, _LEADS, _HOLDS_TASK = range(4)
-# The board's words, a cache line apart. The ticket is the call's number above its next task's.
-TICKET, _DONE, BROKEN, BOARD_WORDS = 0, 8, 16, 24
-# Some milliseconds.
-_MOST_YIELDS = 8000
+# The board's words, a cache line apart: the step's tasks, those not taken and those not done.
+_TASKS, _UNTAKEN, _UNDONE, DISMISSED, BOARD_WORDS = 0, 8, 16, 24, 32
+# Some milliseconds, after which a waiting thread naps between looks.
+_MOST_YIELDS, _NAP_MICROSECONDS = 8000, 100
 
 
 def _atomic(operation: str) -> Any:
@@ -68,37 +65,40 @@ def _yield(_context: Any) -> Any:
     return types.void(), generate
 
 
-def make_turn(board: np.ndarray, call_number: int, leads: bool) -> np.ndarray:
-    """`board` holds its own address last."""
-    return np.array((board[-1], call_number, leads, False), np.int64)
+@intrinsic
+def _nap(_context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        call(builder, "usleep", I32, I32(_NAP_MICROSECONDS))
 
-
-def make_board() -> np.ndarray:
-    board = np.zeros(BOARD_WORDS + 1, np.int64)
-    board[-1] = board.ctypes.data
-    return board
+    return types.void(), generate
 
 
 @helper
-def next_task(turn: np.ndarray, count: int) -> int:
-    """Report the last task as done and take another of `count`, or return -1 to leave."""
-    board, number, yields = turn[_BOARD], turn[_CALL], 0
-    if turn[_HOLDS_TASK]:
-        _add(board + 8 * _DONE, 1)
-    elif turn[_LEADS]:
-        _set(board + 8 * _DONE, 0)
-        _set(board + 8 * TICKET, number << 32)
-    while True:
-        ticket = _get(board + 8 * TICKET)
-        if 0 <= ticket - (number << 32) < count:
-            if _replace(board + 8 * TICKET, ticket, ticket + 1):
-                turn[_HOLDS_TASK] = True
-                return ticket - (number << 32)
-            continue
-        if turn[_LEADS]:
-            if _get(board + 8 * _DONE) == count or _get(board + 8 * BROKEN):
-                return -1
-        elif ticket >> 32 > number or yields == _MOST_YIELDS:
-            return -1
-        yields += 1
-        _yield()
+def offer_tasks(board: np.ndarray, count: int) -> None:
+    """The leader opens a step. Whoever takes one of its tasks sees all that the leader wrote."""
+    board[_TASKS] = board[_UNDONE] = count
+    _set(address_of(board) + 8 * _UNTAKEN, count)
+
+
+@helper
+def take_task(board: np.ndarray, leads: bool) -> int:
+    """Wait for a task. -1 is for the leader when the step is done, and for all on dismissal."""
+    at, yields = address_of(board), 0
+    while not _get(at + 8 * DISMISSED):
+        untaken = _get(at + 8 * _UNTAKEN)
+        if untaken:
+            if _replace(at + 8 * _UNTAKEN, untaken, untaken - 1):
+                return board[_TASKS] - untaken
+        elif leads and not _get(at + 8 * _UNDONE):
+            break
+        elif yields < _MOST_YIELDS:
+            yields += 1
+            _yield()
+        else:
+            _nap()
+    return -1
+
+
+@helper
+def finish_task(board: np.ndarray) -> None:
+    _add(address_of(board) + 8 * _UNDONE, -1)

@@ -8,19 +8,19 @@ their histograms changes the work, never the tree.
 
 import numpy as np
 
-from ootrain.kernels.jit import helper, kernel
-from ootrain.kernels.structs import MULTIPLICITY_UNIT, NONE
+from ootrain.kernels.jit import helper
+from ootrain.kernels.structs import MULTIPLICITY_UNIT, NONE, Tables
 
 Array = np.ndarray
 Record = np.void
 
-# Indices into the grower's counters.
-NODES, FREE_SLOTS, CHOSEN = 0, 1, 2
 # A task is worth a thread from about this many updates.
-TASK_UPDATES = 200_000
+TASK_UPDATES = 16_000
 TASKS_PER_WORKER = 6
-# With this many panels, tasks divide those. With fewer, they divide the tiles.
-MANY_PANELS = 8
+# What each bin costs a task, in updates; and what a part must do for each to be worth merging.
+_UPDATES_PER_BIN, _PART_UPDATES_PER_BIN = 3, 10
+# With this many panels for each worker, tasks divide only those.
+_MANY_PANELS = 4
 
 
 @helper
@@ -61,16 +61,29 @@ def _replay(nodes: Array, splits: Array, work: Array, chosen: Array) -> int:
 
 
 @helper
-def _free(slot: int, counters: Array, free_slots: Array) -> None:
-    if slot != NONE:
-        free_slots[counters[FREE_SLOTS]] = slot
-        counters[FREE_SLOTS] += 1
+def _sort(keys: Array) -> None:
+    """Shell's sort, as numba's own allocates."""
+    gap = len(keys)
+    while gap > 1:
+        gap = gap // 3 + 1
+        for end in range(gap, len(keys)):
+            key, place = keys[end], end
+            while place >= gap and keys[place - gap] > key:
+                keys[place], place = keys[place - gap], place - gap
+            keys[place] = key
 
 
 @helper
-def _take(counters: Array, free_slots: Array) -> int:
-    counters[FREE_SLOTS] -= 1
-    return free_slots[counters[FREE_SLOTS]]
+def _free(slot: int, growth: Record, free_slots: Array) -> None:
+    if slot != NONE:
+        free_slots[growth["free_slots"]] = slot
+        growth["free_slots"] += 1
+
+
+@helper
+def _take(growth: Record, free_slots: Array) -> int:
+    growth["free_slots"] -= 1
+    return free_slots[growth["free_slots"]]
 
 
 @helper
@@ -91,67 +104,66 @@ def _make_children(node: Record, split: Record, monotone: int, children: Array) 
         child["upper"] = middle if direction < 0 else node["upper"]
 
 
-@kernel
-def plan_wave(
-    nodes: Array,
-    splits: Array,
-    fields: Array,
-    counters: Array,
-    free_slots: Array,
-    promising_gain: float,
-    patience: int,
-    work: Array,
-    chosen: Array,
-    wave: Array,
-    set_words: int,
-) -> int:
-    """Replay, make the children of the nodes to expand, and return how many nodes that is.
+@helper
+def plan_wave(tables: Tables, set_words: int) -> None:
+    """Replay, list the nodes to expand, and make their children.
 
-    Nodes with less than `promising_gain` wait until no others are left, and then one in `patience`
-    goes at a time. Every expansion is left enough free slots for its histograms.
+    Nodes with less than the promising gain wait until no others are left, and then one in
+    `patience` goes at a time. Every expansion is left enough free slots for its histograms.
     """
-    counters[CHOSEN] = _replay(nodes, splits, work, chosen)
-    waiting, keeps, count, promising = work[0], work[1], 0, 0
-    for node in range(counters[NODES]):
+    growth, nodes, splits, chosen = tables.growth[0], tables.nodes, tables.splits, tables.chosen
+    growth["chosen"] = _replay(nodes, splits, tables.work, chosen)
+    waiting, keeps, count, promising = tables.work[0], tables.work[1], 0, 0
+    for node in range(growth["nodes"]):
         keeps[node] = 0
-    for number in range(counters[CHOSEN]):
+    for number in range(growth["chosen"]):
         node = chosen[number]
         if nodes[node]["left"] == NONE:
             waiting[count], keeps[node] = node, 1
             count += 1
-            if splits[node]["gain"] >= promising_gain:
+            if splits[node]["gain"] >= growth["promising_gain"]:
                 promising = count
-    for node in range(counters[NODES]):
+    for node in range(growth["nodes"]):
         if not keeps[node]:
-            _free(nodes[node]["slot"], counters, free_slots)
+            _free(nodes[node]["slot"], growth, tables.free_slots)
             nodes[node]["slot"] = NONE
 
     # The first waiting node is certainly in the tree, and room is kept for all such nodes.
-    spare = (len(nodes) - counters[NODES]) // 2 - len(chosen)
-    wanted = promising if promising else (count + patience - 1) // patience
-    wanted = min(wanted, max(spare, 1), len(wave))
+    spare = (len(nodes) - growth["nodes"]) // 2 - len(chosen)
+    wanted = promising if promising else -(-count // growth["patience"])
+    wanted = min(wanted, max(spare, 1), len(tables.wave))
     size = words = slots = 0
     while size < wanted:
         node = waiting[size]
-        field = fields[splits[node]["field"]]
-        end_word = words + (field["codes"] + 31) // 32
+        field = tables.fields[splits[node]["field"]]
+        words += (field["codes"] + 31) // 32
         slots += 1 if nodes[node]["slot"] != NONE else 2
-        while counters[FREE_SLOTS] < slots and count - 1 > size:
+        while growth["free_slots"] < slots and count - 1 > size:
             count -= 1
-            _free(nodes[waiting[count]]["slot"], counters, free_slots)
+            _free(nodes[waiting[count]]["slot"], growth, tables.free_slots)
             nodes[waiting[count]]["slot"] = NONE
-        if counters[FREE_SLOTS] < slots or end_word > set_words:
+        if growth["free_slots"] < slots or words > set_words:
             break
-        left = nodes[node]["left"] = counters[NODES]
-        counters[NODES] += 2
+        left = nodes[node]["left"] = growth["nodes"]
+        growth["nodes"] += 2
         _make_children(nodes[node], splits[node], field["monotone"], nodes[left:])
         splits[left]["field"] = splits[left + 1]["field"] = NONE
-        wave[size]["node"], wave[size]["first_word"] = node, words
-        size, words = size + 1, end_word
-    return size
+        tables.wave[size]["node"] = node
+        size += 1
+    growth["wave"] = size
 
 
-@kernel
+@helper
+def order_wave(wave: Array, bounds: Array, keys: Array) -> None:
+    """Put the nodes in the order of their rows in a tile, which memory can foresee."""
+    for number in range(len(wave)):
+        keys[number] = np.int64(bounds[wave[number]["node"], 0]) << 32 | wave[number]["node"]
+    _sort(keys[: len(wave)])
+    for number in range(len(wave)):
+        wave[number]["node"] = keys[number] & 0xFFFFFFFF
+
+
+@helper
 def count_children(wave: Array, left_counts: Array, sampled: bool, nodes: Array) -> None:
     """Give the children their rows, from every worker's counts."""
     for number in range(len(wave)):
@@ -166,33 +178,28 @@ def count_children(wave: Array, left_counts: Array, sampled: bool, nodes: Array)
         right["represented"] = node["represented"] - left["represented"]
 
 
-@kernel
-def plan_histograms(
-    wave: Array,
-    seen_share: float,
-    nodes: Array,
-    rules: Array,
-    shape: tuple[int, int, int, int],
-    counters: Array,
-    free_slots: Array,
-    next_part: Array,
-    tasks: Array,
-) -> int:
-    """Choose the child to build, give out slots, and return the number of tasks.
+@helper
+def even_pieces(wanted: int, workers: int) -> int:
+    """No more than `wanted`, and such that the workers finish together."""
+    return 1 if workers == 1 else max(wanted - wanted % workers * (wanted > workers), 1)
 
-    The left children's rows have been counted in `seen_share` of the tiles. `shape` is the
-    number of workers, tiles in a window, panels, and updates for a row. The root is an expansion
-    of no node.
+
+@helper
+def plan_histograms(tables: Tables, seen_share: float, panels: int) -> None:
+    """Choose the child to build, give out slots, and list the tasks, the largest first.
+
+    The left children's rows have been counted in `seen_share` of the workset. The root is an
+    expansion of no node.
     """
-    workers, tiles, panels, row_updates = shape
-    count = total_rows = 0
-    for number in range(len(wave)):
-        expansion = wave[number]
+    growth, nodes, keys = tables.growth[0], tables.nodes, tables.work[0]
+    workers, bins = growth["workers"], tables.histograms.shape[2]
+    count = total = 0
+    for expansion in tables.wave[: growth["wave"]]:
         expansion["built"], expansion["derived"], expansion["subtracts"] = 0, NONE, 0
         if expansion["node"] != NONE:
             node = nodes[expansion["node"]]
             left = node["left"]
-            if node["depth"] + 1 == rules[0]["max_depth"]:
+            if node["depth"] + 1 == tables.rules[0]["max_depth"]:
                 expansion["built"] = NONE
                 continue
             estimate = min(np.int64(nodes[left]["rows"] / seen_share), node["rows"])
@@ -203,67 +210,58 @@ def plan_histograms(
             nodes[expansion["derived"]]["slot"], node["slot"] = node["slot"], NONE
         for child in (expansion["built"], expansion["derived"]):
             if child != NONE and nodes[child]["slot"] == NONE:
-                slot = nodes[child]["slot"] = _take(counters, free_slots)
-                task = tasks[count]
-                task["node"], task["slot"], task["part"], task["group"] = child, slot, 0, 0
-                total_rows += nodes[child]["rows"]
+                nodes[child]["slot"] = _take(growth, tables.free_slots)
+                keys[count] = -min(nodes[child]["rows"], 1 << 30) << 32 | child
+                total += nodes[child]["rows"] * growth["row_updates"] + _UPDATES_PER_BIN * bins
                 count += 1
+    _sort(keys[:count])
 
-    task_rows = max(total_rows // (workers * TASKS_PER_WORKER), TASK_UPDATES // row_updates) + 1
-    for number in range(count):
-        whole = tasks[number]
-        rows = nodes[whole["node"]]["rows"]
-        pieces = rows // task_rows + 1 if workers > 1 else 1
-        parts = 1 if panels >= MANY_PANELS else min(pieces, tiles, counters[FREE_SLOTS] + 1)
-        groups = min(pieces // parts, panels)
-        whole["parts"], whole["groups"], slot = parts, groups, whole["slot"]
-        whole["size"] = rows // (parts * groups)
-        for piece in range(1, parts * groups):
-            if piece % groups == 0:
-                next_part[slot] = _take(counters, free_slots)
-                slot = next_part[slot]
-            tasks[count] = whole
-            task = tasks[count]
-            task["slot"], task["part"], task["group"] = slot, piece // groups, piece % groups
-            count += 1
-    return count
+    task_updates = max(total // (workers * TASKS_PER_WORKER) + 1, TASK_UPDATES)
+    growth["tasks"] = 0
+    growth["updates"] += total
+    for key in keys[:count]:
+        child = key & 0xFFFFFFFF
+        updates, slot = nodes[child]["rows"] * growth["row_updates"], nodes[child]["slot"]
+        pieces = (updates + _UPDATES_PER_BIN * bins) // task_updates + 1
+        worthwhile = updates // (_PART_UPDATES_PER_BIN * bins + TASK_UPDATES) + 1
+        parts = even_pieces(min(pieces, worthwhile, growth["free_slots"] + 1), workers)
+        parts = 1 if panels >= _MANY_PANELS * workers else parts
+        groups = min(even_pieces(pieces // parts, workers), panels)
+        for piece in range(parts * groups):
+            if piece and piece % groups == 0:
+                tables.next_part[slot] = _take(growth, tables.free_slots)
+                slot = tables.next_part[slot]
+            task = tables.tasks[growth["tasks"]]
+            task["node"], task["slot"], task["parts"], task["groups"] = child, slot, parts, groups
+            task["part"], task["group"] = piece // groups, piece % groups
+            growth["tasks"] += 1
 
 
-@kernel
-def finish_wave(
-    wave: Array,
-    chunks: int,
-    candidates: Array,
-    candidate_categories: Array,
-    fields: Array,
-    nodes: Array,
-    splits: Array,
-    categories: Array,
-    counters: Array,
-    free_slots: Array,
-    next_part: Array,
-) -> None:
-    """Give each child the best split of its chunks, and free the slots that held parts."""
-    for number in range(len(wave)):
+@helper
+def finish_wave(tables: Tables) -> None:
+    """Give each child the best split of its pieces, and free the slots that held parts."""
+    growth, fields, next_part = tables.growth[0], tables.fields, tables.next_part
+    for number in range(growth["wave"]):
         for side in range(2):
-            child = wave[number]["derived"] if side else wave[number]["built"]
+            child = tables.wave[number]["derived"] if side else tables.wave[number]["built"]
             if child == NONE:
                 continue
-            for chunk in range(number * chunks, (number + 1) * chunks):
-                found, best = candidates[chunk, side], splits[child]
+            for task in range(number * growth["pieces"], (number + 1) * growth["pieces"]):
+                found, best = tables.candidates[task, side], tables.splits[child]
                 if found["field"] == NONE:
                     continue
                 if best["field"] != NONE:
                     later = fields[found["field"]]["feature"] > fields[best["field"]]["feature"]
                     if found["gain"] < best["gain"] or (found["gain"] == best["gain"] and later):
                         continue
-                splits[child] = found
+                tables.splits[child] = found
+                members = tables.candidate_categories[task, side]
                 for member in range(found["category_count"]):
-                    categories[child, member] = candidate_categories[chunk, side, member]
-            slot = nodes[child]["slot"]
+                    tables.categories[child, member] = members[member]
+            slot = tables.nodes[child]["slot"]
             while True:
                 part = next_part[slot]
                 if part == NONE:
                     break
-                _free(part, counters, free_slots)
+                _free(part, growth, tables.free_slots)
                 next_part[slot], slot = NONE, part

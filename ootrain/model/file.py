@@ -1,13 +1,12 @@
 """The model file: one strict-JSON document, with no time, path or machine detail in it."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ootrain.atomic import atomic_output
-from ootrain.document import Damaged, load_document, write_document
+from ootrain.document import Damaged, compact_json, load_document, write_document
 from ootrain.errors import OotrainError
 from ootrain.model.model import Model
 from ootrain.model.tree import Tree, check_trees
@@ -41,7 +40,7 @@ def model_pieces(model: Model, **extra: Any) -> Iterator[str]:
         "sampling": model.sampling,
         "roles": {role: column.to_json() for role, column in sorted(model.schema.roles.items())},
     }
-    yield _compact(extra | head).removesuffix("}")
+    yield compact_json(extra | head).removesuffix("}")
     lists: dict[str, Sequence[Column | Tree]] = {
         "features": model.schema.features,
         "trees": model.trees,
@@ -49,7 +48,7 @@ def model_pieces(model: Model, **extra: Any) -> Iterator[str]:
     for name, parts in lists.items():
         yield f',\n"{name}":['
         for number, part in enumerate(parts):
-            yield ("," if number else "") + "\n" + _compact(part.to_json())
+            yield ("," if number else "") + "\n" + compact_json(part.to_json())
         yield "]"
     yield "}"
 
@@ -76,7 +75,3 @@ def model_from_json(content: dict[str, Any], path: Path, remedy: str) -> Model:
         return Model(schema, objective, base_scores, content["trees"], *records)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError):
         raise Damaged(f"{path} is damaged: an entry is missing or wrong. {remedy}") from None
-
-
-def _compact(content: Any) -> str:
-    return json.dumps(content, allow_nan=False, separators=(",", ":"))

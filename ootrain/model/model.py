@@ -13,6 +13,8 @@ from ootrain.schema import Column, Schema
 if TYPE_CHECKING:
     from ootrain.model.scorer import Scorer
 
+_MOST_READ_IN_VAIN = 100
+
 
 @dataclass(frozen=True)
 class Importance:
@@ -39,9 +41,6 @@ class Model:
     def iterations(self) -> int:
         return len(self.trees) // self.objective.outputs
 
-    def targets(self, labels: np.ndarray, label_column: Column) -> np.ndarray:
-        return self.objective.targets(labels, label_column)
-
     def first_iterations(self, count: int) -> "Model":
         if count == self.iterations:
             return self
@@ -52,6 +51,13 @@ class Model:
     def used_features(self, first_iteration: int = 0) -> set[int]:
         trees = self.trees[first_iteration * self.objective.outputs :]
         return {feature for tree in trees for feature in tree.splits["feature"].tolist()}
+
+    def features_to_read(self) -> tuple[Column, ...]:
+        """From a table: all, so that faults show, but of a wide model only those that it uses."""
+        features = self.schema.features
+        if len(features) <= _MOST_READ_IN_VAIN:
+            return features
+        return tuple(features[at] for at in sorted(self.used_features() | {0}))
 
     def importances(self) -> list[Importance]:
         """Every feature, the greatest total gain first."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ootrain.document import Numbers
 from ootrain.schema import Schema
 
 TREE_SPLIT = np.dtype(
@@ -51,7 +52,7 @@ class Tree:
     def to_json(self) -> dict[str, Any]:
         return {
             "splits": _columns(self.splits),
-            "categories": self.categories.tolist(),
+            "categories": Numbers(self.categories.tolist()),
             "leaves": _columns(self.leaves),
         }
 
@@ -82,8 +83,8 @@ def check_trees(trees: list[Tree], schema: Schema) -> None:
             raise ValueError("a tree does not fit the columns")
 
 
-def _columns(records: np.ndarray) -> dict[str, list[Any]]:
-    return {name: records[name].tolist() for name in records.dtype.names or ()}
+def _columns(records: np.ndarray) -> dict[str, Numbers]:
+    return {name: Numbers(records[name].tolist()) for name in records.dtype.names or ()}
 
 
 def _records(columns: dict[str, list[Any]], dtype: np.dtype[Any]) -> np.ndarray:

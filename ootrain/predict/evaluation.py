@@ -96,7 +96,7 @@ def _allowance_for_tallies(budget: Budget) -> Iterator[None]:
 
 def _labelled(model: Model, part: ScoredSlab) -> Scored:
     slab = part.slab
-    targets = model.targets(slab.roles["label"][: slab.rows], slab.schema.roles["label"])
+    targets = model.objective.targets(slab.roles["label"][: slab.rows], slab.schema.roles["label"])
     blank = np.isnan(targets)
     chosen = ~blank if blank.any() else slice(None)
     weights = slab.roles["weight"][: slab.rows][chosen] if "weight" in slab.roles else None

@@ -45,12 +45,13 @@ class FrameScorer:
     """Made once for a model. Any number of threads may use it at once."""
 
     def __init__(self, model: Model) -> None:
-        self._model, features = model, model.schema.features
+        self._model, features = model, model.features_to_read()
         roles = dict(
             each for each in model.schema.roles.items() if each[0] in ("offset", "exposure")
         )
         self._schema = Schema(features, roles)
-        self._wanted = [column.name for column in columns_of(self._schema)]
+        self._read = [column.name for column in columns_of(self._schema)]
+        self._wanted = [*dict.fromkeys([*model.schema.names, *self._read])]
         self._conventions = conventions_of(TextOptions(), self._schema)
         self._positions = {column.name: at for at, column in enumerate(features)}
         self._plain = [
@@ -118,7 +119,7 @@ class FrameScorer:
             matrix = values.without_null_numbers(matrix, self._conventions)
             self._binner.write(matrix, np.array([self._positions[n] for n in plain]), slab, 0)
         done = set(plain)
-        for name in (name for name in self._wanted if name not in done):
+        for name in (name for name in self._read if name not in done):
             array = frame.array(name, rows)
             try:
                 self._encode(name, array, slab, rows)

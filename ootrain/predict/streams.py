@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Result = TypeVar("Result")
-# Of a wider model, only the features that some tree splits on are parsed.
-_MOST_READ_IN_VAIN = 100
 _OFFSET_ROLES: set[Role] = {"offset", "exposure"}
 
 
@@ -70,9 +68,7 @@ class Scoring:
         from ootrain.convert.stream import read_slabs
 
         known, wanted = self.model.schema, {*roles, *_OFFSET_ROLES}
-        features = known.features
-        if len(features) > _MOST_READ_IN_VAIN:
-            features = tuple(features[at] for at in sorted(self.model.used_features() | {0}))
+        features = self.model.features_to_read()
         unread = sorted({*known.names} - {feature.name for feature in features})
         schema = Schema(features, {r: c for r, c in known.roles.items() if r in wanted})
         scorer = self.model.scorer(schema)

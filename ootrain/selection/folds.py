@@ -14,9 +14,8 @@ import numpy as np
 from ootrain.errors import OotrainError, UsageError
 from ootrain.options import FoldOptions
 from ootrain.runtime import Runtime
-from ootrain.schema import Schema
 from ootrain.slab import Slab
-from ootrain.train.passes import Reader, worker_bytes
+from ootrain.train.passes import reader_of_roles
 from ootrain.train.rows import HOLDOUT_SALT, RowRule, hashed
 from ootrain.train.setup import Request
 
@@ -46,9 +45,8 @@ def fold_rules(request: Request, options: FoldOptions, runtime: Runtime) -> list
 
 
 def _visit_roles(request: Request, visit: Callable[[int, Slab], None], runtime: Runtime) -> None:
-    store, schema = request.store, Schema((), request.schema.roles)
-    runtime.budget.require(worker_bytes(schema, store.slab_rows, 1), "read this store")
-    Reader(store, schema, runtime, 1).visit(schema, visit)
+    reader = reader_of_roles(request.store, runtime)
+    reader.visit(reader.schema, visit)
 
 
 def _hash_cuts(request: Request, rule: RowRule, count: int, runtime: Runtime) -> list[float]:

@@ -26,7 +26,7 @@ from ootrain.store.reader import Store
 from ootrain.train.census import take_census
 from ootrain.train.checkpoint import Checkpoint
 from ootrain.train.groups import with_whole_groups
-from ootrain.train.passes import Reader
+from ootrain.train.passes import reader_of_roles
 from ootrain.train.rows import RowRule, hashed
 from ootrain.train.seeds import derived_seed
 from ootrain.train.setup import NoRows, validation_schema
@@ -175,7 +175,7 @@ class Search:
         return self._stores.enter_context(subset)
 
     def _count(self, store: Store, rule: RowRule, purpose: str) -> int:
-        census = take_census(Reader(store, Schema((), store.schema.roles), self._runtime, 1), rule)
+        census = take_census(reader_of_roles(store, self._runtime), rule)
         if not (rows := getattr(census, f"{purpose}_rows")):
             raise NoRows(purpose, store)
         return rows

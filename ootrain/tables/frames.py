@@ -73,7 +73,7 @@ class _PandasFrame(Frame):
             if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiub":
                 plain.append(name)
                 columns.append(cells[rows.start : rows.stop])
-        return plain, np.array(columns, np.float64)
+        return plain, np.array(columns, np.result_type(np.float32, *{c.dtype for c in columns}))
 
     def _array(self, name: str, rows: range) -> pa.Array:
         return _whole(_from_pandas_cells(self._cells[name][rows.start : rows.stop]))

@@ -10,14 +10,14 @@ import numpy as np
 from ootrain.model.scorer import Scorer
 from ootrain.model.tree import Tree
 from ootrain.slab import Slab
-from ootrain.train import sizing
-from ootrain.train.gradients import Diverged, Grown
+from ootrain.train.growing.gradients import Diverged, Grown
+from ootrain.train.growing.refit import LeafRefitter
+from ootrain.train.growing.workset import Workset
 from ootrain.train.job import Job
-from ootrain.train.refit import LeafRefitter
 from ootrain.train.rows import Rows
-from ootrain.train.sampler import Sampler
+from ootrain.train.sampling import sizing
+from ootrain.train.sampling.sampler import Sampler
 from ootrain.train.seeds import derived_seed
-from ootrain.train.workset import Workset
 
 # On all the rows, a round is only the stretch between two validation passes.
 ROUND_ITERATIONS = 10

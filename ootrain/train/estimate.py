@@ -14,13 +14,14 @@ from ootrain.objectives.numbers import Regression
 from ootrain.options import LearnerOptions, ValidationOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
-from ootrain.train import forest, ranking, sampler, sizing
+from ootrain.train import forest, ranking
 from ootrain.train.choices import kind_for, suited_to
-from ootrain.train.linear import allot_for_linear
-from ootrain.train.portions import share_for
+from ootrain.train.growing.workset import Workset
+from ootrain.train.linear.fit import allot_for_linear
+from ootrain.train.sampling import sampler, sizing
+from ootrain.train.sampling.portions import share_for
 from ootrain.train.setup import Outline, allot_for_trees
 from ootrain.train.spill import Rehearsal
-from ootrain.train.workset import Workset
 
 # Nanoseconds of one core, on a machine whose `_probe_nanoseconds` is the last of them.
 _UPDATE, _BUILT_ROW, _SPLIT_ROW, _GRADIENT_ROW, _SEARCHED_BIN = 0.45, 8.0, 2.0, 7.0, 2.0

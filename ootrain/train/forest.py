@@ -13,12 +13,12 @@ from ootrain.model.scorer import initial_scores
 from ootrain.model.tree import Tree
 from ootrain.options import LearnerOptions
 from ootrain.slab import Slab
-from ootrain.train import sizing
 from ootrain.train.booster import Booster, write_rows
-from ootrain.train.gradients import Grown
+from ootrain.train.growing.gradients import Grown
+from ootrain.train.growing.workset import Workset
 from ootrain.train.job import Job
+from ootrain.train.sampling import sizing
 from ootrain.train.seeds import derived_seed
-from ootrain.train.workset import Workset
 
 # The trees' noise averages out, so a forest needs far fewer rows for a leaf than boosting does.
 _SAMPLE_ROWS_PER_LEAF = 1000

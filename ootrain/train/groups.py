@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ootrain.runtime import Runtime
-from ootrain.schema import Schema
 from ootrain.slab import Slab
 from ootrain.store.reader import Store
-from ootrain.train.passes import Reader, worker_bytes
+from ootrain.train.passes import reader_of_roles
 from ootrain.train.rows import GroupSet, RowRule
 
 # Past this share of the training rows, groups are long-lived, as customers are. Leaving their past
@@ -21,11 +20,9 @@ def with_whole_groups(rule: RowRule, store: Store, runtime: Runtime) -> RowRule:
     by_time_alone = rule.valid_from is not None and rule.holdout is None
     if "group" not in store.schema.roles or not by_time_alone or rule.later_groups:
         return rule
-    later, schema = GroupSet(store.rows), Schema((), store.schema.roles)
-    needed_bytes = later.size_bytes + worker_bytes(schema, store.slab_rows, 1)
-    runtime.budget.require(needed_bytes, "split these groups by time")
+    later = GroupSet(store.rows)
     runtime.budget.take(later.size_bytes)
-    reader, counts = Reader(store, schema, runtime, workers=1), np.zeros(2, int)
+    reader, counts = reader_of_roles(store, runtime), np.zeros(2, int)
 
     def collect(index: int, slab: Slab) -> None:
         rows = rule.apply(slab)
@@ -36,9 +33,9 @@ def with_whole_groups(rule: RowRule, store: Store, runtime: Runtime) -> RowRule:
         divided = later.holds(slab.roles["group"][rows.indices(rows.training)])
         counts[:] += np.count_nonzero(divided), len(divided)
 
-    reader.visit(schema, collect)
-    reader.visit(schema, count)
-    (divided, rows), name = counts.tolist(), schema.roles["group"].name
+    reader.visit(reader.schema, collect)
+    reader.visit(reader.schema, count)
+    (divided, rows), name = counts.tolist(), store.schema.roles["group"].name
     fact = f"{divided:,} of the {rows:,} earlier rows share their {name!r} with a validation row"
     if divided > _LARGEST_DROPPED_SHARE * rows:
         runtime.progress.warn(

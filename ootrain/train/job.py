@@ -7,15 +7,15 @@ from ootrain.model.model import Model
 from ootrain.options import LearnerOptions
 from ootrain.runtime import Runtime
 from ootrain.train.census import Census
-from ootrain.train.gradients import GradientStep
-from ootrain.train.grower import Grower
-from ootrain.train.growth import ModelRoom
-from ootrain.train.layout import Layout
+from ootrain.train.growing.gradients import GradientStep
+from ootrain.train.growing.grower import Grower
+from ootrain.train.growing.layout import Layout
+from ootrain.train.growing.workset import Shape, Workset
+from ootrain.train.model_room import ModelRoom
 from ootrain.train.passes import Reader
 from ootrain.train.rows import RowRule
 from ootrain.train.spill import Arena, Rehearsal, check_disk
 from ootrain.train.validation import Validation
-from ootrain.train.workset import Shape, Workset
 
 
 @dataclass(frozen=True)

@@ -93,3 +93,10 @@ class Reader:
                 raise
 
         self._runtime.share(read, range(len(indices)), len(slabs))
+
+
+def reader_of_roles(store: Store, runtime: Runtime) -> Reader:
+    """It reads no feature, and its one worker visits the slabs in order."""
+    schema = Schema((), store.schema.roles)
+    runtime.budget.require(worker_bytes(schema, store.slab_rows, 1), "read this store")
+    return Reader(store, schema, runtime, workers=1)

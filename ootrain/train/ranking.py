@@ -18,12 +18,12 @@ from ootrain.model.scorer import Scorer, initial_scores
 from ootrain.options import LearnerOptions
 from ootrain.slab import Slab
 from ootrain.train.booster import Booster, write_rows
+from ootrain.train.growing.workset import Workset
 from ootrain.train.job import Job
 from ootrain.train.passes import Turns
 from ootrain.train.rows import Rows, hashed
 from ootrain.train.seeds import derived_seed
 from ootrain.train.spill import Arena, RowArray
-from ootrain.train.workset import Workset
 
 # A bucket's rows in five mapped arrays, with the pages around them.
 WORKER_BYTES = 24_000_000

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
-from ootrain.train import gradients, passes
-from ootrain.train.grower import FEWEST_SLOTS, Sizes
+from ootrain.train import passes
+from ootrain.train.growing import gradients
+from ootrain.train.growing.grower import FEWEST_SLOTS, Sizes
+from ootrain.train.growing.workset import Shape
 from ootrain.train.spill import MAPPING_SLACK_BYTES
-from ootrain.train.workset import Shape
 
 # Longer windows than this save nothing that can be measured.
 _MOST_WINDOW_BYTES = 2**27

@@ -16,20 +16,21 @@ from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.store.reader import Store
-from ootrain.train import choices, growth, quantiles, ranking
+from ootrain.train import choices, model_room, ranking
 from ootrain.train.census import Census, count_codes, take_census
-from ootrain.train.coarsen import Coding, choose_coding
-from ootrain.train.gradients import GradientStep
-from ootrain.train.grower import Grower, Sizes
+from ootrain.train.growing import quantiles
+from ootrain.train.growing.coarsen import Coding, choose_coding
+from ootrain.train.growing.gradients import GradientStep
+from ootrain.train.growing.grower import Grower, Sizes
+from ootrain.train.growing.layout import Layout
+from ootrain.train.growing.monotone import continued_constraints, directions_of
+from ootrain.train.growing.refit import refitted_base
+from ootrain.train.growing.workset import Shape
 from ootrain.train.job import Job
-from ootrain.train.layout import Layout
-from ootrain.train.monotone import continued_constraints, directions_of
 from ootrain.train.passes import Reader
-from ootrain.train.refit import refitted_base
 from ootrain.train.resources import Allotment, Needs, allot
 from ootrain.train.rows import RowRule
 from ootrain.train.validation import Validation
-from ootrain.train.workset import Shape
 
 # Past this ratio of the mean weight to the smallest, one limb would blur the lightest rows.
 _ONE_LIMB_WEIGHT_SPREAD = 2**8
@@ -138,9 +139,11 @@ class Outline:
         goal = len(first) + self.learner.num_iterations * self.objective.outputs
 
         def from_trees(trees: list[Tree]) -> int:
-            return growth.tree_bytes(trees) + growth.room_for(goal - len(trees), self.sizes.leaves)
+            return model_room.tree_bytes(trees) + model_room.room_for(
+                goal - len(trees), self.sizes.leaves
+            )
 
-        outgrown = resumed and growth.tree_bytes(resumed.trees) > from_trees(first)
+        outgrown = resumed and model_room.tree_bytes(resumed.trees) > from_trees(first)
         return from_trees(resumed.trees if resumed and outgrown else first)
 
 
@@ -210,7 +213,9 @@ def make_job(request: Request, resumed: Model | None, runtime: Runtime, scratch:
     sizes = Sizes.of(layout, learner, store.rows)
     unit = start.census.weight_unit
     grower = Grower(layout, learner, unit, sizes, allotment.slots, runtime, allotment.workers)
-    room = growth.ModelRoom(start.model, outline.model_bytes(resumed), sizes.leaves, runtime.budget)
+    room = model_room.ModelRoom(
+        start.model, outline.model_bytes(resumed), sizes.leaves, runtime.budget
+    )
     return Job(
         start.model, learner, runtime, scratch, start.reader, request.rule, start.census, layout,
         shape, allotment.window_bytes, allotment.workers, step, grower, start.validation,

@@ -16,11 +16,11 @@ from ootrain.store.reader import Store
 from ootrain.train.booster import Booster
 from ootrain.train.checkpoint import Checkpoint
 from ootrain.train.forest import Forest
-from ootrain.train.gradients import Diverged
 from ootrain.train.groups import with_whole_groups
+from ootrain.train.growing.gradients import Diverged
 from ootrain.train.job import Job
-from ootrain.train.journal import Journal
-from ootrain.train.linear import fit_linear, start_linear
+from ootrain.train.linear.fit import fit_linear, start_linear
+from ootrain.train.linear.journal import Journal
 from ootrain.train.ranking import Ranker
 from ootrain.train.setup import Request, make_job
 

@@ -223,7 +223,7 @@ def main() -> None:
     parser.add_argument("test", type=Path)
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--plain-only", action="store_true", help="each peer's first mode alone")
+    parser.add_argument("--modes", default="", help="only these, such as plain,quantized")
     parser.add_argument("--patience", type=float, default=np.inf, help="in seconds")
     given = parser.parse_args()
     job, table = JOBS[given.job], Table(given.train)
@@ -231,9 +231,8 @@ def main() -> None:
     peers = Peers(job, table, given.trees, given.threads)
     for peer in given.peers.split(","):
         for mode, train in getattr(peers, peer)():
-            race.run(f"{peer} {mode}", train)
-            if given.plain_only:
-                break
+            if not given.modes or mode in given.modes.split(","):
+                race.run(f"{peer} {mode}", train)
 
 
 if __name__ == "__main__":

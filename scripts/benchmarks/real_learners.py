@@ -84,7 +84,7 @@ def quality(arguments, work):
 
 def targets_and_roles(model, path):
     schema, _, roles = arrays_of(path)
-    return model.targets(roles["label"], schema.roles["label"]), roles
+    return model.objective.targets(roles["label"], schema.roles["label"]), roles
 
 
 def boosting_losses(model, stores, training, test, options):

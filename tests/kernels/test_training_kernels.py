@@ -8,19 +8,21 @@ import numpy as np
 import pytest
 
 from ootrain.budget import Budget
-from ootrain.kernels import draws, histograms, losses, packing, partition, quantize
-from ootrain.kernels.structs import EXPANSION, NODE, SPLIT, TASK, TILE_ROWS
-from ootrain.kernels.turns import make_board, make_turn
+from ootrain.kernels import draws, losses, packing, partition, quantize
+from ootrain.kernels.growing import ACCUMULATE, PARTITION, grow, load_steps
+from ootrain.kernels.structs import NONE, TILE_ROWS, Tiles
+from ootrain.kernels.turns import BOARD_WORDS
+from ootrain.options import LearnerOptions
 from ootrain.schema import Schema
 from ootrain.slab import Slab
-from ootrain.train.coarsen import choose_coding
-from ootrain.train.layout import Layout
+from ootrain.train.growing.coarsen import choose_coding
+from ootrain.train.growing.grower import Sizes, make_buffers, make_tables
+from ootrain.train.growing.layout import Layout
+from ootrain.train.growing.workset import Shape, Workset
 from ootrain.train.spill import Arena
-from ootrain.train.workset import Shape, Workset
 from tests.train.binned import category, number
 
 ROWS = TILE_ROWS + 4321
-BOARD = make_board()
 SHAPES = {
     "bytes": [255] * 63,
     "sixes": [63] * 127,
@@ -52,40 +54,54 @@ def packed(tmp_path, shape, rng):
     return workset, codes
 
 
-def split_root(workset, field, members, limbs):
-    wave, nodes, splits = np.zeros(1, EXPANSION), np.zeros(3, NODE), np.zeros(3, SPLIT)
-    nodes["left"], splits["field"], splits["category_count"] = 1, field, len(members)
-    splits["missing_left"] = 0 in members
-    sets, counts, fields = np.zeros(4096, np.uint32), np.zeros((1, 2), int), workset.layout.fields
-    partition.write_sets(wave, splits, np.array([members], np.uint16), fields, sets)
-    partition.partition(
-        alone(), wave, nodes, splits, sets, fields, workset.columns, 0,
-        len(workset.panels), 0, workset.order.array, workset.bounds.array,
-        workset.multiplicities.array, limbs, np.empty(partition.SPARE_BYTES, np.uint8), counts,
-    )  # fmt: skip
-    return counts[0, 0]
+class Steps:
+    """The grower's steps, planned as for three workers and run by one."""
 
+    def __init__(self, workset, limbs):
+        sizes = Sizes.of(workset.layout, LearnerOptions(max_cat_threshold=5000), ROWS)
+        self.tables, self.buffers = (
+            make_tables(sizes, workset.layout.fields, 40, 3),
+            make_buffers(sizes),
+        )
+        arrays = (a.array for a in (workset.order, workset.bounds, workset.multiplicities))
+        self.tiles = Tiles(
+            workset.panels, workset.columns, *arrays, limbs, np.array([limbs.ctypes.data])
+        )
+        growth, self.tables.free_slots[:] = self.tables.growth[0], range(40)
+        growth["workers"], growth["row_updates"], growth["wave"], growth["free_slots"] = (
+            3,
+            40,
+            1,
+            40,
+        )
+        growth["end_tile"], growth["end_panel"] = 2, len(workset.panels)
+        self.tables.nodes["slot"], self.tables.nodes[0]["rows"] = NONE, ROWS
+        self.tables.histograms[:], self.tables.wave["node"] = -1, NONE
+        load_steps(self.tables, self.tiles, self.buffers)
 
-def alone():
-    return make_turn(BOARD, 1, leads=True)
+    def run(self, step):
+        board = np.zeros(BOARD_WORDS, np.int64)
+        grow(board, 0, step, False, self.tables, self.tiles, self.buffers)
+
+    def split_root(self, field, members):
+        """With the root's histogram dropped, so that both children are summed."""
+        tables = self.tables
+        tables.nodes[0]["left"], tables.nodes[0]["slot"], tables.wave["node"] = 1, NONE, 0
+        tables.splits["field"], tables.splits["category_count"] = field, len(members)
+        tables.splits["missing_left"], tables.categories[0, : len(members)] = 0 in members, members
+        self.run(PARTITION)
+        self.run(ACCUMULATE)
+
+    def histogram_of(self, node):
+        slot, total = self.tables.nodes[node]["slot"], 0
+        while slot != NONE:
+            slot, total = self.tables.next_part[slot], total + self.tables.histograms[slot]
+        return total
 
 
 def rows_of(workset, node):
     spans = zip(workset.order.array, workset.bounds.array[:, node], strict=True)
     return [order[start:end].astype(int) for order, (start, end) in spans]
-
-
-def histogram_of(workset, node, limbs):
-    layout, tasks = workset.layout, np.zeros(1, TASK)
-    tasks["node"], tasks["parts"], tasks["groups"] = node, 1, 1
-    result = np.full((1, 2, layout.bins), -1)
-    histograms.accumulate(
-        alone(), tasks, workset.panels, layout.fields, 0, workset.order.array,
-        workset.bounds.array, limbs, np.array([limbs.ctypes.data]), result,
-        np.zeros(TILE_ROWS, np.uint32), np.zeros(TILE_ROWS, int),
-        np.zeros(layout.panels["entries"].max(), int),
-    )  # fmt: skip
-    return result[0]
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -95,23 +111,28 @@ def test_packing_partition_and_histograms(tmp_path, name):
     gradients, hessians = rng.integers(-32000, 32001, ROWS), rng.integers(0, 65001, ROWS)
     gradients[:40_000], hessians[:40_000] = -32_001, 65_001
     limbs = np.append((gradients << 16) | hessians, [0] * 16).astype(np.uint32)
-    fields = workset.layout.fields
+    fields, steps = workset.layout.fields, Steps(workset, limbs)
+    fields["categorical"] = np.arange(len(fields)) % 3 == 0
 
     def check(node, rows):
-        found = histogram_of(workset, node, limbs)
+        found = steps.histogram_of(node)
         for field in fields:
             column, bins = (
                 codes[field["feature"]][rows],
                 field["first_bin"] + np.arange(field["codes"]),
             )
             expected = [np.bincount(column, v[rows], len(bins)) for v in (gradients, hessians)]
+            expected = expected if field["categorical"] else np.cumsum(expected, axis=1)
             np.testing.assert_array_equal(found[:, bins], expected)
 
+    steps.run(ACCUMULATE)
+    assert steps.tables.growth[0]["tasks"] > 2
     check(0, np.arange(ROWS))
     field = fields["codes"].argmax() if name == "words" else len(fields) - 2
     members = list(range(0, fields[field]["codes"], 3))
     left = np.isin(codes[fields[field]["feature"]], members)
-    assert split_root(workset, field, members, limbs) == left.sum()
+    steps.split_root(field, members)
+    assert steps.tables.nodes[1]["rows"] == left.sum()
     for node, mask in (1, left), (2, ~left):
         first, second = rows_of(workset, node)
         np.testing.assert_array_equal(np.append(first, second + TILE_ROWS), np.flatnonzero(mask))
@@ -210,11 +231,12 @@ import sys, numpy as np, llvmlite.binding as llvm
 from pathlib import Path
 from ootrain.kernels import cache
 cache.KernelCache.load_overload = cache.KernelCache.save_overload = lambda *arguments: None
+from ootrain.kernels import growing
 from tests.kernels import test_training_kernels as tests
 tests.test_packing_partition_and_histograms(Path(sys.argv[1]), "mixed")
 llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
 machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine()
-for kernel in tests.histograms.accumulate, tests.partition.partition:
+for kernel in growing.accumulate, growing.partition, growing.grow:
     text = kernel.inspect_llvm(kernel.signatures[0])
     assert "llvm.x86" not in text and " asm " not in text
     module = llvm.parse_assembly(text)

@@ -96,3 +96,17 @@ def test_a_respelt_category_is_warned_of_once(model):
         found = [scorer.predict(frame.assign(tree=known.swapcase())) for _ in range(2)]
     assert len(caught) == 1
     assert np.array_equal(found[0], scorer.predict(frame.assign(tree=None)))
+
+
+def test_a_wide_model_scores_single_floats_as_a_file_does_and_needs_every_column(tmp_path):
+    numbers = np.random.default_rng(0).standard_normal((900, 130), np.float32)
+    frame = pd.DataFrame(numbers).add_prefix("x").assign(y=numbers[:, 70] * numbers[:, 129])
+    wide = ootrain.train(frame, tmp_path / "wide.json", label="y", num_iterations=2).model
+    assert len(wide.features_to_read()) < 65
+    expected = predicted(wide, frame, tmp_path)["prediction"].to_numpy()
+    for rows in (900, 1):
+        assert np.array_equal(wide.predict(frame[:rows]), expected[:rows])
+    np.testing.assert_allclose(wide.contributions(frame).sum(axis=1), expected, atol=1e-9)
+    unused = min({*wide.features} - {feature.name for feature in wide.features_to_read()})
+    with pytest.raises(ootrain.OotrainError, match=unused):
+        wide.predict(frame.drop(columns=unused))

@@ -1,52 +1,52 @@
-"""Every task of a shared kernel call is done once, before the call returns."""
+"""Every task of a step is done once, before the leader goes on."""
 
 import numpy as np
 import pytest
 
 from ootrain.budget import Budget
 from ootrain.kernels.jit import kernel
-from ootrain.kernels.turns import next_task
+from ootrain.kernels.turns import finish_task, offer_tasks, take_task
 from ootrain.runtime import Runtime
-from ootrain.train.crew import Crew
+from ootrain.train.growing.crew import Crew
 
 
 @kernel
-def count_tasks(turn, counts, sink):
+def count_tasks(board, leads, tasks, counts, sink):
+    if leads:
+        offer_tasks(board, tasks)
     while True:
-        task = next_task(turn, len(counts))
+        task = take_task(board, leads)
         if task < 0:
             break
         for step in range(2000):
             sink[0] = sink[0] * 0.5 + step
         counts[task] += 1
+        finish_task(board)
 
 
 @pytest.mark.parametrize("workers", [1, 2, 5])
 def test_each_task_is_done_once(workers):
-    crew, rng = Crew(Runtime(Budget(0), workers)), np.random.default_rng(workers)
-    sinks = np.zeros((workers, 8))
+    crew, rng = Crew(Runtime(Budget(0), workers), workers), np.random.default_rng(workers)
+    counts, sinks = np.zeros(30, np.int64), np.zeros((workers, 8))
 
-    def work():
-        for tasks, helpers in rng.integers(0, [30, 6], (500, 2)).tolist():
-            counts = np.zeros(tasks, np.int64)
-            crew.share(count_tasks, (counts,), lambda worker: (sinks[worker],), helpers)
-            assert (counts == 1).all()
+    def lead():
+        for tasks in rng.integers(0, 30, 1500).tolist():
+            counts[:] = 0
+            count_tasks(crew.board, True, tasks, counts, sinks[0])
+            assert counts.tolist() == [1] * tasks + [0] * (30 - tasks)
 
-    for _ in range(3):
-        crew.lead(work, workers)
+    crew.run(lead, lambda worker: count_tasks(crew.board, False, 0, counts, sinks[worker]))
 
 
-def test_a_helpers_failure_reaches_the_caller():
-    crew, sink = Crew(Runtime(Budget(0), 2)), np.zeros(1)
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_failure_dismisses_the_others_and_reaches_the_caller(failing):
+    crew, counts = Crew(Runtime(Budget(0), 2), 2), np.zeros(50, np.int64)
 
-    def buffers(worker):
-        if worker:
+    def work(worker=0):
+        if worker == failing:
             raise MemoryError
-        return (sink,)
-
-    def work():
-        while True:
-            crew.share(count_tasks, (np.zeros(50, np.int64),), buffers, 1)
+        while not crew.is_broken:
+            count_tasks(crew.board, worker == 0, 50, counts, np.zeros(1))
 
     with pytest.raises(MemoryError):
-        crew.lead(work, 2)
+        crew.run(work, work)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ootrain.store import layout
-from ootrain.train import portions
-from ootrain.train.portions import Portion
+from ootrain.train.sampling import portions
+from ootrain.train.sampling.portions import Portion
 from tests.train.binned import category, fit, number, random_table, scores, write_store
 
 ROWS = 400_000

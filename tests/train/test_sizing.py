@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ootrain.options import LearnerOptions
-from ootrain.train import sizing
-from ootrain.train.coarsen import choose_coding
+from ootrain.train.growing.coarsen import choose_coding
+from ootrain.train.sampling import sizing
 from tests.train.binned import category, fit, number, random_table, scores, write_store
 
 DEFAULTS = LearnerOptions()

@@ -12,9 +12,9 @@ import numpy as np
 
 from ootrain.runtime import Runtime
 from ootrain.train import passes
-from ootrain.train.bin_sums import BinSums
-from ootrain.train.bin_trees import tree_of_bins
-from ootrain.train.journal import Journal
+from ootrain.train.linear.bin_sums import BinSums
+from ootrain.train.linear.bin_trees import tree_of_bins
+from ootrain.train.linear.journal import Journal
 from ootrain.train.setup import Outline, Request, Start, make_start
 from ootrain.train.spill import MAPPING_SLACK_BYTES
 

@@ -21,6 +21,7 @@ class StoreScores:
         self._applied = np.full(slab_count, _UNSEEN)
 
     def start_pass(self, schema: Schema) -> None:
+        """Trees are prepared once for a pass, and let go of with the next."""
         self._scorer = cache(lambda first, end: Scorer(self._model, schema, range(first, end)))
 
     def at(self, iteration: int, index: int, slab: Slab) -> np.ndarray:

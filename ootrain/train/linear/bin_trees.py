@@ -6,7 +6,7 @@ A linear model is then a model like any other, to score, explain and export.
 import numpy as np
 
 from ootrain.model.tree import TREE_LEAF, TREE_SPLIT, Tree
-from ootrain.train.coarsen import Coding
+from ootrain.train.growing.coarsen import Coding
 
 # Explanations divide by the rows of a node.
 _FEWEST_ROWS = 1e-6

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from ootrain.kernels.growing import SEARCH, grow
 from ootrain.train.booster import Booster
-from ootrain.train.grower import Grower
 from scripts.faults.harness import attempt, succeed
 
 TRAIN = "train", "s.zarr", "--num-iterations", 25, "--holdout", 0.2, "--threads", 1
@@ -20,8 +20,8 @@ def named_limit(finished):
 @pytest.mark.parametrize("sample", ["all", 3000])
 def test_a_model_that_outgrows_the_limit_stops_and_goes_on_unchanged(sample, work, monkeypatch):
     succeed(*TRAIN, "--sample", sample, "-o", "roomy.json")
-    monkeypatch.setattr("ootrain.train.growth._TREE_BYTES", 10**6)
-    monkeypatch.setattr("ootrain.train.growth.STEP_BYTES", 15 * 10**6)
+    monkeypatch.setattr("ootrain.train.model_room._TREE_BYTES", 10**6)
+    monkeypatch.setattr("ootrain.train.model_room.STEP_BYTES", 15 * 10**6)
     arguments = *TRAIN, "--sample", sample, "-o", "tight.json", "--memory"
     finished = attempt(*arguments, f"{named_limit(attempt(*arguments, '1MB'))}MB")
     assert "trees in the checkpoint" in finished.log
@@ -32,7 +32,7 @@ def test_a_model_that_outgrows_the_limit_stops_and_goes_on_unchanged(sample, wor
 @pytest.mark.parametrize("sample", ["all", 3000])
 def test_rows_that_give_way_to_the_model_change_nothing(sample, work, monkeypatch):
     succeed(*TRAIN, "--sample", sample, "-o", "roomy.json")
-    monkeypatch.setattr("ootrain.train.growth.STEP_BYTES", 1)
+    monkeypatch.setattr("ootrain.train.model_room.STEP_BYTES", 1)
     prepare, close, holding = Booster._prepare, Booster._close, []
 
     def prepare_with_all_that_is_free(self):
@@ -53,20 +53,22 @@ def test_rows_that_give_way_to_the_model_change_nothing(sample, work, monkeypatc
 
 
 def test_an_init_model_counts_towards_the_limit(work, monkeypatch):
-    monkeypatch.setattr("ootrain.train.growth._TREE_BYTES", 10**6)
+    monkeypatch.setattr("ootrain.train.model_room._TREE_BYTES", 10**6)
     arguments = "train", "s.zarr", "-o", "n.json", "--num-iterations", 1, "--memory", "1MB"
     alone = named_limit(attempt(*arguments))
     assert named_limit(attempt(*arguments, "--init-model", "m.json")) >= alone + 6
 
 
 def test_a_large_tree_grows_in_few_waves_under_the_smallest_limit(work, monkeypatch):
-    expand, waves = Grower._expand, []
+    waves = []
 
-    def counted(self, *arguments):
-        waves.append(len(arguments[-1]))
-        expand(self, *arguments)
+    def one_wave_at_a_time(board, worker, step, goes_on, tables, *arrays):
+        for each in range(3) if goes_on else [step]:
+            if each == SEARCH:
+                waves.append(int(tables.growth[0]["wave"]))
+            grow(board, worker, each, False, tables, *arrays)
 
-    monkeypatch.setattr(Grower, "_expand", counted)
+    monkeypatch.setattr("ootrain.train.growing.grower.grow", one_wave_at_a_time)
     tree = "--num-leaves", 4096, "--min-data-in-leaf", 1, "--num-iterations", 1
     arguments = "train", "t.csv", "-o", "n.json", "--label", "noise", *tree, "--memory"
     succeed(*arguments, f"{named_limit(attempt(*arguments, '1MB'))}MB")

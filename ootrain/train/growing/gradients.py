@@ -16,8 +16,8 @@ from ootrain.kernels.quantize import quantize, quantize_finely
 from ootrain.kernels.structs import MULTIPLICITY_UNIT, TILE_ROWS
 from ootrain.objectives.base import Objective
 from ootrain.runtime import Runtime
+from ootrain.train.growing.workset import MOST_LIMBS, Workset
 from ootrain.train.seeds import derived_seed
-from ootrain.train.workset import MOST_LIMBS, Workset
 
 WORKER_BYTES = 2 * 8 * TILE_ROWS
 # On so few rows, full precision costs nothing that can be noticed.
@@ -73,6 +73,15 @@ class Grown:
     values: np.ndarray
 
 
+class _Sums:
+    """For each output and tile."""
+
+    def __init__(self, outputs: int, tiles: int) -> None:
+        self.magnitudes = np.zeros((outputs, tiles, 2, 2))  # gradient or hessian; largest or sum
+        self.totals = np.zeros((outputs, tiles, 2), np.int64)
+        self.noises = np.zeros((outputs, tiles))
+
+
 class GradientStep:
     def __init__(
         self, objective: Objective, seed: int, least_limbs: int, runtime: Runtime, workers: int
@@ -89,14 +98,14 @@ class GradientStep:
 
     def compute(self, workset: Workset, iteration: int, pending: Grown | None) -> list[Gradients]:
         """Add the pending tree on the way. Every tile's rows end at the root."""
-        outputs = range(self._objective.outputs)
-        while True:
-            magnitudes, totals, noises = self._quantize(workset, iteration, pending)
-            tried, pending = self._precisions, None
-            chosen = [self._precision(magnitudes[output], workset.rows) for output in outputs]
-            self._precisions = chosen
-            if tried == chosen:
-                break
+        stale = [*range(self._objective.outputs)]
+        sums = _Sums(len(stale), workset.tiles)
+        while stale:
+            self._quantize(workset, iteration, pending, stale, sums)
+            tried, pending = self._precisions.copy(), None
+            for output in stale:
+                self._precisions[output] = self._precision(sums.magnitudes[output], workset.rows)
+            stale = [output for output in stale if self._precisions[output] != tried[output]]
         return [
             Gradients(
                 precision,
@@ -104,10 +113,10 @@ class GradientStep:
                 np.array(
                     [limb.array[output].ctypes.data for limb in workset.limbs(precision.limbs)]
                 ),
-                math.fsum(noises[output]) / workset.rows,
-                *totals[output].sum(axis=0).tolist(),
+                math.fsum(sums.noises[output]) / workset.rows,
+                *sums.totals[output].sum(axis=0).tolist(),
             )
-            for output, precision in enumerate(chosen)
+            for output, precision in enumerate(self._precisions)
         ]
 
     def loss(self, workset: Workset) -> float:
@@ -128,31 +137,34 @@ class GradientStep:
         return math.fsum(sums)
 
     def _quantize(
-        self, workset: Workset, iteration: int, pending: Grown | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        self, workset: Workset, iteration: int, pending: Grown | None, stale: list[int], sums: _Sums
+    ) -> None:
+        """Write the limbs and the sums of the `stale` outputs."""
         tried = self._precisions
-        magnitudes = np.zeros((len(tried), workset.tiles, 2, 2))
-        totals = np.zeros((len(tried), workset.tiles, 2), np.int64)
-        noises = np.zeros((len(tried), workset.tiles))
         limbs = workset.limbs(max(precision.limbs for precision in tried))
         scales = np.array([(each.gradient_scale, each.hessian_scale) for each in tried])
-        seeds = [derived_seed(self._seed, "rounding", iteration, n) for n in range(len(tried))]
+        seeds = {
+            output: derived_seed(self._seed, "rounding", iteration, output) for output in stale
+        }
 
         def of_tile(worker: int, tile: int) -> None:
             _add_tree(workset, tile, pending)
             rows = workset.rows_of(tile)
             gradients, hessians = self._buffers[worker, :, : rows.stop - rows.start]
             for output in self.derivatives(workset, rows, gradients, hessians):
-                rounding, sums = (scales[output], seeds[output] + rows.start), totals[output, tile]
+                if output not in seeds:
+                    continue
+                rounding = scales[output], seeds[output] + rows.start
+                magnitudes, totals = sums.magnitudes[output, tile], sums.totals[output, tile]
+                magnitudes[:] = totals[:] = 0
                 targets = [limb.array[output, rows] for limb in limbs[: tried[output].limbs]]
                 values = gradients, hessians, workset.weights_of(rows)
-                quantize(*values, *rounding, targets[0], magnitudes[output, tile], sums)
-                noises[output, tile] = _sampling_noise(workset, tile, gradients)
+                quantize(*values, *rounding, targets[0], magnitudes, totals)
+                sums.noises[output, tile] = _sampling_noise(workset, tile, gradients)
                 for number, target in enumerate(targets if len(targets) > 1 else ()):
-                    quantize_finely(gradients, hessians, *rounding, number, target, sums)
+                    quantize_finely(gradients, hessians, *rounding, number, target, totals)
 
         self._sweep(workset, of_tile)
-        return magnitudes, totals, noises
 
     def _own_derivatives(
         self, workset: Workset, rows: slice, gradients: np.ndarray, hessians: np.ndarray
@@ -165,7 +177,6 @@ class GradientStep:
             self._runtime.share(of_tile, window, min(len(self._buffers), len(window)))
 
     def _precision(self, magnitudes: np.ndarray, rows: int) -> Precision:
-        """`magnitudes` is `[tile, gradient or hessian, largest or sum]`."""
         largest = magnitudes[:, :, 0].max(axis=0).tolist()
         if not all(value < 1e140 for value in largest):
             raise Diverged("the gradients are no longer finite")

@@ -8,16 +8,16 @@ import numpy as np
 
 from ootrain.model.scorer import Scorer
 from ootrain.slab import Slab
-from ootrain.train.clumps import Clumps
-from ootrain.train.importance import Chances
+from ootrain.train.growing.workset import Workset
 from ootrain.train.job import Job
 from ootrain.train.passes import Turns
-from ootrain.train.portions import Portion, can_be_shared
 from ootrain.train.rows import Rows
-from ootrain.train.scores import StoreScores
+from ootrain.train.sampling.clumps import Clumps
+from ootrain.train.sampling.importance import Chances
+from ootrain.train.sampling.portions import Portion, can_be_shared
+from ootrain.train.sampling.scores import StoreScores
+from ootrain.train.sampling.sizing import FIRST_ROUND_ITERATIONS
 from ootrain.train.seeds import derived_seed
-from ootrain.train.sizing import FIRST_ROUND_ITERATIONS
-from ootrain.train.workset import Workset
 
 # Rows drawn from at a time. Fewer would fit the cache better, but pass the GIL around more.
 _BLOCK_ROWS = 2**16

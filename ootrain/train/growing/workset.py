@@ -12,7 +12,7 @@ import numpy as np
 from ootrain.kernels.packing import pack_rows
 from ootrain.kernels.structs import MULTIPLICITY_UNIT, TILE_ROWS
 from ootrain.slab import Slab
-from ootrain.train.layout import Layout
+from ootrain.train.growing.layout import Layout
 from ootrain.train.spill import MAPPING_SLACK_BYTES, Arena, RowArray
 
 MOST_LIMBS = 3
@@ -154,6 +154,9 @@ class Workset:
     def windows(self, with_panels: bool = True) -> Iterator[range]:
         """Runs of tiles, each released when the next is asked for. One with panels has room for
         no scores, targets or weights."""
+        if self.tiles <= _FEWEST_WINDOW_TILES and not self._arena.spilled_bytes:
+            yield range(self.tiles)  # working it out would take a share of a small tree's time
+            return
         tile_bytes, slack_bytes = self._mapped_beside_panels(with_panels)
         tiles = self._fitting_tiles(tile_bytes, slack_bytes)
         if with_panels and self.spills:

@@ -19,7 +19,7 @@ from ootrain.kernels.structs import (
     SIX_LANE_ENTRIES,
     SPARSE_LANES,
 )
-from ootrain.train.coarsen import Coding
+from ootrain.train.growing.coarsen import Coding
 
 _LINE_BYTES = 64
 # A unit is a byte lane, a 16-bit lane or four 6-bit lanes. Its kind is its size in bytes.

@@ -10,13 +10,13 @@ from ootrain.model.scorer import offsets_of
 from ootrain.model.tree import Tree
 from ootrain.objectives.base import Refit
 from ootrain.slab import Slab
-from ootrain.train.gradients import Grown
+from ootrain.train.growing.gradients import Grown
+from ootrain.train.growing.monotone import held_monotone
+from ootrain.train.growing.quantiles import Count, QuantileFinder
+from ootrain.train.growing.workset import Workset
 from ootrain.train.job import Job
-from ootrain.train.monotone import held_monotone
 from ootrain.train.passes import Reader
-from ootrain.train.quantiles import Count, QuantileFinder
 from ootrain.train.rows import RowRule
-from ootrain.train.workset import Workset
 
 
 def refitted_base(base: float, refit: Refit, reader: Reader, rule: RowRule, weight: float) -> float:

@@ -13,15 +13,15 @@ from ootrain.kernels.packing import compact_rows
 from ootrain.kernels.structs import MULTIPLICITY_UNIT, TILE_ROWS
 from ootrain.model.scorer import Scorer, initial_scores
 from ootrain.slab import Slab
-from ootrain.train import sizing
-from ootrain.train.drawing import Drawn, Round, draw
-from ootrain.train.importance import PILOT_ROWS, Chances, Pilot
+from ootrain.train.growing.layout import Layout
+from ootrain.train.growing.workset import Shape, Workset
 from ootrain.train.job import Job
-from ootrain.train.layout import Layout
-from ootrain.train.portions import Portion
-from ootrain.train.scores import StoreScores
+from ootrain.train.sampling import sizing
+from ootrain.train.sampling.drawing import Drawn, Round, draw
+from ootrain.train.sampling.importance import PILOT_ROWS, Chances, Pilot
+from ootrain.train.sampling.portions import Portion
+from ootrain.train.sampling.scores import StoreScores
 from ootrain.train.spill import Arena, Rehearsal, RowArray, check_disk
-from ootrain.train.workset import Shape, Workset
 
 # A sample this many times too small is drawn again before it is used.
 _REDRAW_RATIO = 2

@@ -1,0 +1,1 @@
+"""One tree: the workset that it grows on, its gradients, its splits and its leaves."""

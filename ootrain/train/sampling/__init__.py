@@ -1,0 +1,1 @@
+"""Samples of a tall store: how large, from which slabs, and with what chances."""

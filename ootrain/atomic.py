@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all, and locks that die with their process."""
 
 import fcntl
+import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,11 @@ def beside(output: Path, purpose: str) -> Path:
     """The hidden name, next to `output`, of something that belongs to it while it is made."""
     output = output.resolve()
     return output.parent / f".{output.name}.{purpose}"
+
+
+def owner_tag(output: Path) -> str:
+    """For the name of something that belongs to `output`, in a folder that other jobs share."""
+    return hashlib.sha256(os.fsencode(output.resolve())).hexdigest()[:16]
 
 
 def sync(path: Path) -> None:

@@ -29,7 +29,7 @@ class Damaged(OotrainError):
 
 
 class Numbers(list[float]):
-    """Finite numbers, which may be very many."""
+    """Numbers that are known to be finite, and may be very many."""
 
 
 def compact_json(content: Any) -> str:

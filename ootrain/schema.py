@@ -8,7 +8,10 @@ Code 0 is missing, and a code never changes its meaning.
   share code 0 with blanks.
 """
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +29,9 @@ ROLE_DTYPES: dict[Role, np.dtype[Any]] = {
     "group": np.dtype(np.uint64),
     "time": np.dtype(np.int64),
 }
+
+# The roles that add to a raw score.
+OFFSET_ROLES: frozenset[Role] = frozenset({"offset", "exposure"})
 
 ValueType = Literal["number", "boolean", "timestamp", "text"]
 
@@ -93,3 +99,13 @@ class Schema:
         features = tuple(Column.from_json(feature) for feature in data["features"])
         roles = {role: Column.from_json(column) for role, column in data["roles"].items()}
         return cls(features, roles)
+
+
+@cache
+def null_numbers(null_values: tuple[str, ...]) -> tuple[float, ...]:
+    """The numbers, such as -999, that stand for a blank; also as a float32 column holds them."""
+    numbers = []
+    for spelling in null_values:
+        with suppress(ValueError), np.errstate(over="ignore"):
+            numbers += [float(spelling), float(np.float32(float(spelling)))]
+    return tuple(sorted({number for number in numbers if not math.isnan(number)}))

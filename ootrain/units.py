@@ -28,11 +28,8 @@ def parse_duration(text: str) -> float:
 def format_size(size_bytes: float) -> str:
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size_bytes >= scale * 0.9995:
-            return (
-                f"{size_bytes / scale:.3g} {unit}"
-                if size_bytes < 999 * scale
-                else (f"{size_bytes / scale:,.0f} {unit}")
-            )
+            amount = size_bytes / scale
+            return f"{amount:.3g} {unit}" if amount < 999 else f"{amount:,.0f} {unit}"
     return f"{size_bytes:.0f} bytes"
 
 

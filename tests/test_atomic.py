@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ootrain.atomic import atomic_output, output_lock, refuse_overlap, write_atomically
-from ootrain.document import Damaged, Numbers, dump_document, load_document
+from ootrain.document import Damaged, Numbers, compact_json, dump_document, load_document
 from ootrain.errors import OotrainError, TryAgain, UsageError
 
 
@@ -90,3 +90,11 @@ def test_many_numbers_and_odd_file_names_come_back_exactly(tmp_path):
     assert repr(
         load_document("store", 1, dump_document("store", 1, content), tmp_path, "")
     ) == repr(content)
+
+
+def test_numbers_keep_their_spelling_which_a_models_bytes_depend_on():
+    numbers = Numbers([1.0, -0.0, 1e-5, 1e-7, 1e15, 1e16, 0.1 + 0.2, 7])
+    assert (
+        compact_json(numbers)
+        == "[1.0,-0.0,0.00001,1e-7,1000000000000000.0,1e+16,0.30000000000000004,7]"
+    )

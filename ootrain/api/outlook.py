@@ -32,7 +32,7 @@ from ootrain.store.reader import open_store, store_among
 from ootrain.tables.sources import expand_inputs
 from ootrain.train.choices import choose_schema, kind_for
 from ootrain.train.estimate import likely_objective, reserve_training
-from ootrain.train.setup import Outline
+from ootrain.train.outline import Outline
 
 if TYPE_CHECKING:
     from ootrain.convert.estimate import Estimate

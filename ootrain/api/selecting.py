@@ -23,7 +23,7 @@ from ootrain.selection.search import Search, TuneResult
 from ootrain.selection.space import Space
 from ootrain.settings import Settings
 from ootrain.store.reader import open_store
-from ootrain.train.setup import Request
+from ootrain.train.request import Request
 
 
 def cross_validate_store(path: Path, settings: Settings, runtime: Runtime) -> CrossResult:

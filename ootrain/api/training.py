@@ -1,7 +1,5 @@
 """From a user's data and options to a trained model: tables are converted on the way."""
 
-import hashlib
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -10,7 +8,7 @@ from pathlib import Path
 from ootrain.api.guards import check_output, refusing_to_stall
 from ootrain.api.outlook import check_memory, has_pipe
 from ootrain.api.stores import check_null_values, narrowing
-from ootrain.atomic import beside, check_file_output
+from ootrain.atomic import beside, check_file_output, owner_tag
 from ootrain.budget import TooLittleMemory
 from ootrain.errors import TryAgain, UsageError
 from ootrain.model.file import load_model
@@ -140,8 +138,7 @@ class _InterimStores:
     def _path(self, purpose: str) -> Path:
         if self.runtime.scratch is None:
             return beside(self.output, f"{purpose}.zarr")
-        owner = hashlib.sha256(os.fsencode(self.output.resolve())).hexdigest()[:16]
-        return self.runtime.scratch / f"ootrain-{owner}.{purpose}.zarr"
+        return self.runtime.scratch / f"ootrain-{owner_tag(self.output)}.{purpose}.zarr"
 
     def _convert(
         self, tables: Inputs, path: Path, columns: ColumnOptions, like: Schema | None

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 from ootrain.errors import OotrainError, UsageError
 from ootrain.options import DEFAULT_MAX_BIN, DEFAULT_MAX_CATEGORIES, ColumnOptions
-from ootrain.schema import ROLE_DTYPES, Column, Role, Schema
+from ootrain.schema import OFFSET_ROLES, ROLE_DTYPES, Column, Role, Schema
 from ootrain.tables.names import listed, no_such_column, refuse_all, resolve_names
 from ootrain.tables.table import Table
 
 _LISTS = ("categorical", "numeric", "ignore", "features")
 # What pandas calls an index with no name when it writes Parquet. It would leak the rows' order.
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_NEEDED_TO_SCORE = ("offset", "exposure")
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def _inherited_roles(like: Schema, given: dict[Role, str], known: list[str]) -> 
         role: column
         for role, column in like.roles.items()
         if given.get(role, column.name) == column.name
-        and (column.name in known or role in _NEEDED_TO_SCORE)
+        and (column.name in known or role in OFFSET_ROLES)
     }
 
 

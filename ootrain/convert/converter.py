@@ -24,6 +24,7 @@ from ootrain.errors import OotrainError, TryAgain, UsageError
 from ootrain.options import ColumnOptions, TextOptions
 from ootrain.runtime import Runtime
 from ootrain.schema import ROLE_DTYPES, Schema
+from ootrain.settings import flag
 from ootrain.store import commit
 from ootrain.store.manifest import Manifest
 from ootrain.store.reader import is_store, open_store
@@ -215,8 +216,7 @@ def _options_of_append(
     settled: dict[str, Any] = dict.fromkeys(ROLE_DTYPES) | roles | limits
     for name, value in settled.items():
         if getattr(columns, name) not in (None, value):
-            flag = "--" + name.replace("_", "-")
-            made = f"with {flag} {value}" if value else f"without {flag}"
+            made = f"with {flag(name)} {value}" if value else f"without {flag(name)}"
             raise UsageError(f"The store was made {made}, and an append cannot change that.")
     stored = {feature.name: feature for feature in base.schema.features}
     if like and not all(f.name in stored and stored[f.name].extends(f) for f in like.features):

@@ -16,12 +16,12 @@ import numpy as np
 
 from ootrain.budget import Budget
 from ootrain.errors import OotrainError
-from ootrain.export.values import RawSplit, null_numbers, raw_splits, typed_levels
+from ootrain.export.values import RawSplit, blank_numbers, raw_splits, typed_levels
 from ootrain.model.model import Model
 from ootrain.model.nodes import Nodes
 from ootrain.model.tree import Tree
 from ootrain.naming import distinct_names
-from ootrain.schema import Column, Schema
+from ootrain.schema import OFFSET_ROLES, Column, Schema
 
 _OBJECTIVES = {
     "binary": "binary sigmoid:1",
@@ -75,7 +75,7 @@ def _check_model(model: Model) -> None:
             f"between 0 and 1. {_USE_ONNX}"
         )
     for role, column in model.schema.roles.items():
-        if role in ("offset", "exposure"):
+        if role in OFFSET_ROLES:
             raise OotrainError(
                 f"LightGBM's format cannot express the model's {role} column {column.name!r}. "
                 + _USE_ONNX
@@ -103,7 +103,7 @@ def _check_splits(splits: list[RawSplit], schema: Schema, nulls_as_nan: bool) ->
                 f"LightGBM reads numbers up to 1e-35 as 0, so it cannot express the split of "
                 f"{column.name!r} at {split.threshold:g}. {_USE_ONNX}"
             )
-        for number in () if nulls_as_nan else null_numbers(column):
+        for number in () if nulls_as_nan else blank_numbers(column):
             if (number <= split.threshold) != split.missing_passes:
                 raise OotrainError(
                     f"LightGBM's format cannot express that {number:g} is a blank in "

@@ -13,10 +13,10 @@ from onnx import TensorProto, helper, numpy_helper
 from ootrain.budget import Budget
 from ootrain.errors import OotrainError
 from ootrain.export.onnx_trees import Ensemble, node_count
-from ootrain.export.values import null_numbers, typed_levels
+from ootrain.export.values import blank_numbers, typed_levels
 from ootrain.model.model import Model
 from ootrain.naming import distinct_names
-from ootrain.schema import Column
+from ootrain.schema import OFFSET_ROLES, Column
 
 _ML = "ai.onnx.ml"
 _OPSETS = {"": 17, _ML: 4}
@@ -78,7 +78,7 @@ class _Graph:
 def write_model(model: Model, path: Path, budget: Budget) -> dict[str, str]:
     """Returns the name of each column's input."""
     _check(model, budget)
-    offsets = {r: c for r, c in sorted(model.schema.roles.items()) if r in ("offset", "exposure")}
+    offsets = {r: c for r, c in sorted(model.schema.roles.items()) if r in OFFSET_ROLES}
     columns = list(dict.fromkeys([*model.schema.names, *(c.name for c in offsets.values())]))
     names = dict(zip(columns, distinct_names(columns, ("", *_OUTPUTS)), strict=True))
     graph = _Graph(list(names.values()))
@@ -107,7 +107,7 @@ def _feature(graph: _Graph, column: Column, name: str) -> str:
     if column.categorical:
         return _negated_codes(graph, column, name)
     values = graph.input(name, TensorProto.DOUBLE)
-    for number in null_numbers(column):
+    for number in blank_numbers(column):
         values = graph.apply("Where", graph.apply("Equal", values, number), np.nan, values)
     return values
 

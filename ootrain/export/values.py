@@ -3,13 +3,12 @@
 import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from ootrain.model.nodes import Nodes
-from ootrain.schema import Column, Schema
+from ootrain.schema import Column, Schema, null_numbers
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _PLAIN_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?(e-[0-9]+)?")
@@ -53,13 +52,8 @@ def typed_levels(column: Column) -> list[str | int | float]:
     return numbers if all_plain and len(set(numbers)) == len(numbers) else list(column.levels)
 
 
-def null_numbers(column: Column) -> list[float]:
-    """The numbers, such as -999, that stand for a blank; also as a float32 column holds them."""
-    numbers = []
-    for spelling in column.null_values if column.value_type != "timestamp" else ():
-        with suppress(ValueError), np.errstate(over="ignore"):
-            numbers += [float(spelling), float(np.float32(spelling))]
-    return sorted({number for number in numbers if not math.isnan(number)})
+def blank_numbers(column: Column) -> tuple[float, ...]:
+    return () if column.value_type == "timestamp" else null_numbers(column.null_values)
 
 
 def _as_number(level: str) -> str | int | float:

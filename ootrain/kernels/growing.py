@@ -26,6 +26,7 @@ from ootrain.kernels.waves import (
 PARTITION, ACCUMULATE, SEARCH = range(3)
 # About a tenth of a second, after which Python gets a look at signals and the clock.
 _MOST_UPDATES = 2**28
+_UPDATES_PER_SPLIT_ROW, _UPDATES_PER_REPLAYED_NODE = 4, 150
 
 
 def load_steps(tables: Tables, tiles: Tiles, own: Buffers) -> None:
@@ -47,6 +48,8 @@ def _prepare(tables: Tables, tiles: Tiles) -> int:
         if is_first:
             order_wave(wave, tiles.bounds[0], tables.work[0])
             write_sets(wave, tables.splits, tables.categories, tables.fields, tables.sets)
+            for number in range(len(wave)):
+                growth["updates"] += _UPDATES_PER_SPLIT_ROW * nodes[wave[number]["node"]]["rows"]
             for worker in range(workers):
                 for number in range(len(wave)):
                     tables.left_counts[worker, number, 0] = 0
@@ -62,7 +65,7 @@ def _prepare(tables: Tables, tiles: Tiles) -> int:
             plan_histograms(tables, seen_share, len(tiles.panels))
         return growth["tasks"]
     updates = 2 * len(wave) * growth["search_updates"]
-    growth["updates"] += updates
+    growth["updates"] += updates + _UPDATES_PER_REPLAYED_NODE * growth["nodes"]
     wanted = min(updates // TASK_UPDATES + 1, workers * TASKS_PER_WORKER) // len(wave)
     growth["pieces"] = even_pieces(min(wanted, len(tables.fields)), workers)
     return len(wave) * growth["pieces"]
@@ -85,7 +88,7 @@ def grow(
     growth, leads = tables.growth[0], worker == 0
     if leads:
         growth["updates"] = 0
-    while True:
+    while not board[DISMISSED]:
         if leads:
             growth["step"] = step
             offer_tasks(board, _prepare(tables, tiles))

@@ -294,22 +294,22 @@ def _list_rows(
 
 
 @kernel
-def accumulate(number: int, worker: int, tables: Tables, tiles: Tiles, own: Buffers) -> None:
+def accumulate(task: int, worker: int, tables: Tables, tiles: Tiles, own: Buffers) -> None:
     """Add a task's share of the window to its histogram. The window at tile 0 starts it afresh.
 
     Rows are numbered from the window's start. The packed sums are all zeros before and after.
     """
-    growth, task, rows, packed = tables.growth[0], tables.tasks[number], own.rows, own.packed
+    growth, share, rows, packed = tables.growth[0], tables.tasks[task], own.rows, own.packed
     first_tile, first_row = growth["first_tile"], growth["first_tile"] * TILE_ROWS
     bounds, limbs = tiles.bounds[first_tile:], tiles.moving_limbs[first_row:]
     window = tiles.order[first_tile:], bounds, limbs
-    node, histogram = task["node"], tables.histograms[task["slot"]]
+    node, histogram = share["node"], tables.histograms[share["slot"]]
     size = min(growth["end_tile"] * TILE_ROWS, tables.nodes[0]["rows"]) - first_row
-    place = _place(bounds, node, size * task["part"] // task["parts"])
-    end = _place(bounds, node, size * (task["part"] + 1) // task["parts"])
+    place = _place(bounds, node, size * share["part"] // share["parts"])
+    end = _place(bounds, node, size * (share["part"] + 1) // share["parts"])
     panels = tiles.panels[growth["first_panel"] : growth["end_panel"]]
-    first_panel = len(panels) * task["group"] // task["groups"]
-    end_panel = len(panels) * (task["group"] + 1) // task["groups"]
+    first_panel = len(panels) * share["group"] // share["groups"]
+    end_panel = len(panels) * (share["group"] + 1) // share["groups"]
     fresh = first_tile == 0
     while place[0] <= end[0]:
         count, place = _list_rows(node, place, end, window, (rows, own.entries))

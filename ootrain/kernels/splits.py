@@ -16,6 +16,7 @@ Array = np.ndarray
 Record = np.void
 # L1 and L2 penalties, the bounds on a child's value, and the value of the node as a leaf.
 Penalties = tuple[float, float, float, float, float]
+# See `_ceiling`: the floor, the scale, L2, the two sides' hessians together, and the slope.
 Ceiling = tuple[float, float, float, float, float]
 
 # Up to this many codes, each is tried alone against the rest.
@@ -108,7 +109,7 @@ def _may_reach(
     """Rule out, with no division, thresholds that fall short even if their values are unbounded."""
     use_wide_vectors()
     floor, scale, l2, total, slope = ceiling
-    needed, margin = (0.998 * wanted - floor) * scale, 1e-24 * (slope * total) ** 2
+    needed, margin = max(0.998 * wanted - floor, 0.0) * scale, 1e-24 * (slope * total) ** 2
     reaches = False
     for code in range(len(gradients)):
         hessian = hessians[code] - less[1]
@@ -142,7 +143,7 @@ def _search_numbers(
         less = (0, 0) if missing_left else (gradients[0], hessians[0])
         for first in range((len(gradients) - 1) & -_BLOCK_CODES, -1, -_BLOCK_CODES):
             block = gradients[first : first + _BLOCK_CODES], hessians[first : first + _BLOCK_CODES]
-            wanted = 0.0 if penalties[0] else best["gain"] + cost
+            wanted = 0.0 if penalties[0] else best["gain"] + cost  # the ceiling leaves out L1
             if not _may_reach(block[0], block[1], less, (least, most), ceiling, wanted):
                 continue
             for code in range(len(block[0])):

@@ -180,7 +180,7 @@ def count_children(wave: Array, left_counts: Array, sampled: bool, nodes: Array)
 
 @helper
 def even_pieces(wanted: int, workers: int) -> int:
-    """No more than `wanted`, and such that the workers finish together."""
+    """One, or up to `wanted` such that the workers finish together."""
     return 1 if workers == 1 else max(wanted - wanted % workers * (wanted > workers), 1)
 
 

@@ -55,12 +55,17 @@ class Accuracy(_Mean):
         return self._sums(kernels.sum_hits, scored, self.objective.logits(scored.raw))
 
 
-class RootMeanSquaredError(_Mean):
-    name = "rmse"
-    aliases = ("l2_root", "root_mean_squared_error")
+class MeanSquaredError(_Mean):
+    name = "mse"
+    aliases: ClassVar[tuple[str, ...]] = ("l2", "mean_squared_error")
 
     def summarize(self, scored: Scored) -> np.ndarray:
         return self._sums(kernels.sum_errors, scored, self.objective.predict(scored.raw), True)
+
+
+class RootMeanSquaredError(MeanSquaredError):
+    name = "rmse"
+    aliases = ("l2_root", "root_mean_squared_error")
 
     def finish(self, total: np.ndarray) -> float:
         return math.sqrt(super().finish(total))
@@ -72,14 +77,6 @@ class MeanAbsoluteError(_Mean):
 
     def summarize(self, scored: Scored) -> np.ndarray:
         return self._sums(kernels.sum_errors, scored, self.objective.predict(scored.raw), False)
-
-
-class MeanSquaredError(_Mean):
-    name = "mse"
-    aliases = ("l2", "mean_squared_error")
-
-    def summarize(self, scored: Scored) -> np.ndarray:
-        return self._sums(kernels.sum_errors, scored, self.objective.predict(scored.raw), True)
 
 
 class MeanAbsolutePercentageError(_Mean):

@@ -1,16 +1,12 @@
 """NDCG at a rank, over queries whose rows may lie anywhere in the data."""
 
 import math
-import os
-import tempfile
 from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
-from ootrain.atomic import failures_name
 from ootrain.errors import OotrainError, UsageError
 from ootrain.kernels.ranking import sum_ndcg
 from ootrain.metrics import queries
@@ -18,6 +14,7 @@ from ootrain.metrics.base import Metric, Scored, Tally
 from ootrain.objectives.base import Objective
 from ootrain.objectives.ranking import HIGHEST_GRADE, MOST_QUERY_ROWS, are_not_grades
 from ootrain.runtime import Runtime
+from ootrain.scratch import ScratchFile
 
 _ENTRY = np.dtype([("key", np.uint64), ("score", float), ("label", float), ("weight", float)])
 # Odd, so that groups keep distinct keys, which it spreads evenly.
@@ -62,9 +59,8 @@ class _QueryTally(Tally):
 
     def __init__(self, metric: NDCG, runtime: Runtime, scratch: Path) -> None:
         runtime.budget.take(_HELD_BYTES)
-        self._metric, self._runtime, self._scratch = metric, runtime, scratch
+        self._metric, self._runtime, self._file = metric, runtime, ScratchFile(scratch)
         self._held: list[np.ndarray] = []
-        self._file: IO[bytes] | None = None  # has no name, so a kill leaves nothing behind
         self._run_bounds = [0]  # in entries
 
     def prepare(self, scored: Scored) -> np.ndarray:
@@ -86,18 +82,17 @@ class _QueryTally(Tally):
             self._spill()
 
     def finish(self) -> float:
-        if self._file:
+        if has_spilled := self._run_bounds[-1] > 0:
             self._spill()
         total = np.zeros(2)
-        for rows in self._buckets(self._file.fileno()) if self._file else [self._take_held()]:
+        for rows in self._buckets() if has_spilled else [self._take_held()]:
             self._runtime.check_stop()
             scored = Scored(rows["score"][None], rows["label"], rows["weight"], rows["key"])
             total += self._metric.summarize(scored)
         return self._metric.finish(total)
 
     def close(self) -> None:
-        if self._file:
-            self._file.raw.close()  # type: ignore[attr-defined]  # drops what could not be written
+        self._file.close()
 
     def _take_held(self) -> np.ndarray:
         held, self._held = self._held, []
@@ -105,15 +100,12 @@ class _QueryTally(Tally):
 
     def _spill(self) -> None:
         run = self._take_held()
-        with failures_name(self._scratch):
-            self._file = self._file or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
-            self._file.write(run.take(run["key"].argsort(kind="stable")).data)
-            self._file.flush()
+        self._file.append(run.take(run["key"].argsort(kind="stable")).data)
         self._run_bounds.append(self._run_bounds[-1] + len(run))
 
-    def _buckets(self, descriptor: int) -> Iterator[np.ndarray]:
+    def _buckets(self) -> Iterator[np.ndarray]:
         def read(start: int, end: int) -> bytes:
-            return os.pread(descriptor, (end - start) * _ENTRY.itemsize, start * _ENTRY.itemsize)
+            return self._file.read(start * _ENTRY.itemsize, (end - start) * _ENTRY.itemsize)
 
         def key_at(entry: int) -> int:
             return int(np.frombuffer(read(entry, entry + 1), np.uint64)[0])

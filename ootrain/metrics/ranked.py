@@ -1,14 +1,12 @@
 """An external sort of scores: the weight of each class at each distinct score, in rising order."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
-from ootrain.atomic import failures_name
 from ootrain.runtime import Runtime
+from ootrain.scratch import ScratchFile
 
 Ranks = np.ndarray  # of _ENTRY, with scores that rise strictly
 _ENTRY = np.dtype([("score", np.float64), ("negative", np.float64), ("positive", np.float64)])
@@ -47,10 +45,9 @@ class RankedWeights:
         self._capacity = min(max(fitting, _FEWEST_ENTRIES), _MOST_ENTRIES)
         runtime.budget.take(self._capacity * _MERGE_BYTES_PER_ENTRY)
         self._runtime = runtime
-        self._scratch = scratch
+        self._file = ScratchFile(scratch)
         self._held: list[Ranks] = []
         self._held_entries = 0
-        self._file: IO[bytes] | None = None  # has no name, so a kill leaves nothing behind
         self._run_bounds = [0]  # in entries
 
     def add(self, ranks: Ranks) -> None:
@@ -61,27 +58,23 @@ class RankedWeights:
 
     def rising(self) -> Iterator[Ranks]:
         """Blocks that are not empty. No score comes twice."""
-        if self._file is None:
+        if not self._run_bounds[-1]:
             yield from filter(len, [_merge(self._held)])
         else:
             self._spill()
-            yield from self._merge_runs(self._file)
+            yield from self._merge_runs()
 
     def close(self) -> None:
-        if self._file:
-            self._file.raw.close()  # type: ignore[attr-defined]  # drops what could not be written
+        self._file.close()
 
     def _spill(self) -> None:
         run = _merge(self._held)
         self._held, self._held_entries = [], 0
         if len(run):
-            with failures_name(self._scratch):
-                self._file = self._file or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
-                self._file.write(run.data)
-                self._file.flush()
+            self._file.append(run.data)
             self._run_bounds.append(self._run_bounds[-1] + len(run))
 
-    def _merge_runs(self, file: IO[bytes]) -> Iterator[Ranks]:
+    def _merge_runs(self) -> Iterator[Ranks]:
         """Hold the head of each run, and give out all that lies up to the lowest head's end."""
         starts, ends = self._run_bounds[:-1], self._run_bounds[1:]
         head_entries = max(_CACHED_ENTRIES // len(ends), _LEAST_HEAD_ENTRIES)
@@ -90,9 +83,9 @@ class RankedWeights:
         lowest, highest = np.empty((2, len(ends)))  # score in each head; NaN once the run is out
 
         def read_head(run: int) -> None:
-            file.seek(starts[run] * _ENTRY.itemsize)
             count = min(head_entries, ends[run] - starts[run])
-            heads[run] = np.frombuffer(file.read(count * _ENTRY.itemsize), _ENTRY)
+            content = self._file.read(starts[run] * _ENTRY.itemsize, count * _ENTRY.itemsize)
+            heads[run] = np.frombuffer(content, _ENTRY)
             lowest[run], highest[run] = heads[run]["score"][[0, -1]] if count else (np.nan, np.nan)
 
         for run in range(len(ends)):

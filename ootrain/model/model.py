@@ -8,7 +8,7 @@ import numpy as np
 from ootrain.errors import OotrainError
 from ootrain.model.tree import Tree
 from ootrain.objectives.base import Objective
-from ootrain.schema import Column, Schema
+from ootrain.schema import OFFSET_ROLES, Column, Schema
 
 if TYPE_CHECKING:
     from ootrain.model.scorer import Scorer
@@ -82,7 +82,7 @@ class Model:
                 raise OotrainError(
                     f"{source} has other bins than the model for {feature.name!r}. {remedy}"
                 )
-        for role in {"offset", "exposure"} & (self.schema.roles.keys() - schema.roles.keys()):
+        for role in OFFSET_ROLES & (self.schema.roles.keys() - schema.roles.keys()):
             raise OotrainError(f"{source} lacks the model's {role} column. {remedy}")
         return tuple(offered[name] for name in self.schema.names)
 

@@ -18,7 +18,7 @@ from ootrain.kernels.scoring import (
 from ootrain.kernels.structs import TILE_ROWS
 from ootrain.model.model import Model
 from ootrain.model.tree import Tree
-from ootrain.schema import Schema
+from ootrain.schema import OFFSET_ROLES, Schema
 from ootrain.slab import Slab, aligned_bytes
 
 # Up to here, testing every split on every row beats following each row's own path.
@@ -39,7 +39,7 @@ _scratch = _Scratch()
 
 def offsets_of(slab: Slab) -> np.ndarray | None:
     """What the offset and exposure columns add to each row's raw score."""
-    if not slab.roles.keys() & {"offset", "exposure"}:
+    if not slab.roles.keys() & OFFSET_ROLES:
         return None
     offsets = np.zeros(slab.rows)
     if "offset" in slab.roles:

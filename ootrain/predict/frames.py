@@ -27,7 +27,7 @@ from ootrain.predict.contributions import Explainer
 from ootrain.predict.paths import Paths
 from ootrain.progress import Progress
 from ootrain.runtime import Runtime
-from ootrain.schema import Column, Schema
+from ootrain.schema import OFFSET_ROLES, Column, Schema
 from ootrain.slab import ROW_ALIGNMENT, Slab
 from ootrain.tables import values
 from ootrain.tables.cells import BadCell
@@ -46,9 +46,7 @@ class FrameScorer:
 
     def __init__(self, model: Model) -> None:
         self._model, features = model, model.features_to_read()
-        roles = dict(
-            each for each in model.schema.roles.items() if each[0] in ("offset", "exposure")
-        )
+        roles = {r: column for r, column in model.schema.roles.items() if r in OFFSET_ROLES}
         self._schema = Schema(features, roles)
         self._read = [column.name for column in columns_of(self._schema)]
         self._wanted = [*dict.fromkeys([*model.schema.names, *self._read])]

@@ -13,7 +13,7 @@ from ootrain.model.model import Model
 from ootrain.model.scorer import SMALL_TREES_AT_ONCE
 from ootrain.options import TextOptions
 from ootrain.runtime import Runtime
-from ootrain.schema import Role, Schema
+from ootrain.schema import OFFSET_ROLES, Role, Schema
 from ootrain.slab import Slab
 from ootrain.store.reader import Store, open_store, store_among
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Result = TypeVar("Result")
-_OFFSET_ROLES: set[Role] = {"offset", "exposure"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class Scoring:
     ) -> Generator[Result, None, None]:
         from ootrain.convert.stream import read_slabs
 
-        known, wanted = self.model.schema, {*roles, *_OFFSET_ROLES}
+        known, wanted = self.model.schema, {*roles, *OFFSET_ROLES}
         features = self.model.features_to_read()
         unread = sorted({*known.names} - {feature.name for feature in features})
         schema = Schema(features, {r: c for r, c in known.roles.items() if r in wanted})
@@ -115,7 +114,7 @@ class Scoring:
             raise OotrainError(f"{store.path} has no label. Convert the tables with --label.")
         features = self.model.columns_in(store.schema, store.path)
         used = tuple(features[feature] for feature in sorted(self.model.used_features()))
-        wanted = {*roles, *(_OFFSET_ROLES & self.model.schema.roles.keys())}
+        wanted = {*roles, *(OFFSET_ROLES & self.model.schema.roles.keys())}
         return Schema(used, {r: c for r, c in store.schema.roles.items() if r in wanted})
 
 

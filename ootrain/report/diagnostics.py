@@ -75,7 +75,7 @@ class Residuals:
         self._highest_draw = 1.0
 
     def prepare(self, scored: Scored) -> np.ndarray:
-        weights = np.ones(len(scored.labels)) if scored.weights is None else scored.weights
+        weights = scored.weights_or_ones()
         rows = np.stack([self._objective.predict(scored.raw)[0], scored.labels, weights])
         return rows[:, (weights > 0) & np.isfinite(rows[0])]
 

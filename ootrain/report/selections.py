@@ -1,6 +1,6 @@
 """Summaries of a cross-validation and of a search."""
 
-from ootrain.report.text import shown, table
+from ootrain.report.text import metric_figure, shown, table
 from ootrain.selection.crossing import CrossResult
 from ootrain.selection.search import TuneResult
 from ootrain.units import counted
@@ -8,7 +8,7 @@ from ootrain.units import counted
 
 def folds_text(result: CrossResult) -> str:
     def figures(metrics: dict[str, float]) -> list[str]:
-        return ["undefined" if value != value else f"{value:.6g}" for value in metrics.values()]
+        return [*map(metric_figure, metrics.values())]
 
     cells = [["Fold", "Trained on", "Iterations", *result.mean]]
     for number, fold in enumerate(result.folds, 1):

@@ -28,11 +28,12 @@ def table(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
     return ["  " + "  ".join(map(format, row, formats)).rstrip() for row in rows]
 
 
-def metric_lines(metrics: Mapping[str, float | None]) -> list[str]:
-    def figure(value: float | None) -> str:
-        return "undefined" if value is None or value != value else f"{value:.6g}"
+def metric_figure(value: float | None) -> str:
+    return "undefined" if value is None or value != value else f"{value:.6g}"
 
-    return table([(name, figure(value)) for name, value in metrics.items()], "<<")
+
+def metric_lines(metrics: Mapping[str, float | None]) -> list[str]:
+    return table([(name, metric_figure(value)) for name, value in metrics.items()], "<<")
 
 
 def confusion_lines(classes: Sequence[str], matrix: Sequence[Sequence[float]]) -> list[str]:

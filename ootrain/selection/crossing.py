@@ -12,8 +12,9 @@ from ootrain.document import dump_document, load_document
 from ootrain.errors import OotrainError
 from ootrain.runtime import Runtime
 from ootrain.train.checkpoint import Checkpoint
+from ootrain.train.request import Request
 from ootrain.train.rows import RowRule
-from ootrain.train.setup import NoRows, Request
+from ootrain.train.setup import NoRows
 from ootrain.train.trainer import TrainResult, fit
 
 _KIND, _VERSION = "cv checkpoint", 1

@@ -16,8 +16,8 @@ from ootrain.options import FoldOptions
 from ootrain.runtime import Runtime
 from ootrain.slab import Slab
 from ootrain.train.passes import reader_of_roles
+from ootrain.train.request import Request
 from ootrain.train.rows import HOLDOUT_SALT, RowRule, hashed
-from ootrain.train.setup import Request
 
 _SAMPLED_TIMES = 2**17
 _FEW_GROUPS_A_FOLD = 20

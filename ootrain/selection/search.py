@@ -1,9 +1,7 @@
 """Runs the trials of a search, on samples of the store that grow for the settings that do well."""
 
 import gc
-import hashlib
 import math
-import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -11,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from ootrain.atomic import owner_tag
 from ootrain.document import Damaged
 from ootrain.errors import OotrainError, TryAgain
 from ootrain.metrics import make_metric
@@ -55,7 +54,7 @@ class Search:
     def __init__(self, space: Space, rule: RowRule, output: Path, runtime: Runtime) -> None:
         rule = with_whole_groups(rule, space.base.store, runtime)
         self._space, self._rule, self._output, self._runtime = space, rule, output, runtime
-        base, owner = space.base, hashlib.sha256(os.fsencode(output.resolve())).hexdigest()[:16]
+        base, owner = space.base, owner_tag(output)
         self._metric = make_metric(
             (base.validation.metric or rule.objective.default_metrics)[0], rule.objective
         )

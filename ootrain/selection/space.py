@@ -10,7 +10,7 @@ from ootrain.options import LEARNER_DEFAULTS, ColumnOptions, LearnerOptions, Val
 from ootrain.progress import Progress
 from ootrain.runtime import Runtime
 from ootrain.store.reader import Store
-from ootrain.train.setup import Request
+from ootrain.train.request import Request
 
 Choice = dict[str, Any]  # learner options, by name
 

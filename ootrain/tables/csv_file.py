@@ -14,8 +14,9 @@ from ootrain.kernels import records as scan
 from ootrain.options import TextOptions
 from ootrain.tables import arrays
 from ootrain.tables.cells import UNTYPED, Cells, Request, folder_column, with_columns
-from ootrain.tables.dialect import COMPRESSIONS, MOST_RECORD_BYTES, Head, open_text, reading_text
+from ootrain.tables.dialect import MOST_RECORD_BYTES, Head
 from ootrain.tables.sources import Source
+from ootrain.tables.streams import COMPRESSIONS, open_text, reading_text
 from ootrain.tables.values import blank_spellings_in
 
 # Parsing and binning take 2.2 bytes for each byte of text, and 20 for each value. A job within

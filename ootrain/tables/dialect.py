@@ -2,25 +2,20 @@
 
 import codecs
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-import pyarrow as pa
-from isal import igzip, isal_zlib
-
 from ootrain.errors import OotrainError, UsageError
 from ootrain.options import TextOptions
 from ootrain.tables.sources import Source
+from ootrain.tables.streams import COMPRESSIONS, open_text, reading_text
 
 MOST_RECORD_BYTES = 16_000_000
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 ENCODING_ADVICE = "Name the file's encoding, such as --encoding cp1252 or --encoding utf-16."
 
 _DELIMITERS = ",\t;|"
@@ -61,53 +56,6 @@ def check_text_options(text: TextOptions) -> None:
         "a".encode(text.encoding or "utf-8")
     except LookupError:
         raise UsageError(f"{text.encoding!r} is not an encoding. {ENCODING_ADVICE}") from None
-
-
-class _ShortReads(io.RawIOBase):
-    """ISA-L reads half a megabyte ahead, and `plan` judges a file's rows by how far it has read."""
-
-    def __init__(self, file: pa.NativeFile) -> None:
-        self._file = file
-
-    def readinto(self, buffer: Any) -> int:
-        return int(self._file.readinto(memoryview(buffer)[:_HEAD_BYTES]))
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return int(self._file.seek(offset, whence))
-
-
-@contextmanager
-def open_text(source: Source, text: TextOptions) -> Iterator[tuple[pa.NativeFile, pa.NativeFile]]:
-    """A stream of UTF-8 bytes, and the file under it."""
-    source.check_unchanged()
-    with pa.OSFile(bytes(source.path)) as file:
-        file.seek(0)
-        compression = COMPRESSIONS.get(source.path.suffix.lower())
-        if compression == "gzip":  # ISA-L inflates twice as fast as Arrow's zlib
-            stream = pa.PythonFile(igzip.GzipFile(fileobj=_ShortReads(file), mode="rb"), "r")
-        else:
-            stream = pa.input_stream(file, compression=compression)
-        yield pa.transcoding_input_stream(stream, text.encoding or "utf-8", "utf-8"), file
-
-
-@contextmanager
-def reading_text(source: Source, line: int) -> Iterator[None]:
-    """Explain a failure to decompress or decode the text after `line`."""
-    try:
-        yield
-    except UnicodeError as error:
-        raise OotrainError(
-            f"{source.name}, after line {line}: the text does not fit --encoding ({error})."
-        ) from None
-    except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
-        source.check_unchanged()
-        raise OotrainError(
-            f"{source.name}, after line {line}: the file is cut short or damaged ({error}). "
-            "Fetch or write it again."
-        ) from None
 
 
 def read_head(source: Source, text: TextOptions) -> Head | None:
@@ -172,7 +120,7 @@ def _refuse_other_formats(line: str, where: str, text: TextOptions) -> None:
         raise OotrainError(f"{where} is JSON, which is not read. Use CSV or Parquet.")
 
 
-def _reader(lines: list[str], delimiter: str) -> Iterator[list[str]]:
+def _reader(lines: list[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
 
 
@@ -226,7 +174,7 @@ def _read_names(
     lines: list[str], delimiter: str, where: str, text: TextOptions
 ) -> tuple[tuple[str, ...], int]:
     """The column names, and the number of lines that they take."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    reader = _reader(lines, delimiter)
     try:
         names = tuple(name.strip(" \t") for name in next(reader))
     except csv.Error as error:

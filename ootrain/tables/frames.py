@@ -11,6 +11,7 @@ import pyarrow as pa
 from ootrain.errors import OotrainError
 from ootrain.tables import parquet_types
 from ootrain.tables.names import element_of, listed, no_such_column
+from ootrain.tables.values import NUMPY_TYPES
 
 
 def is_instance(value: object, module: str, kind: str) -> bool:
@@ -86,7 +87,7 @@ class _ArrowFrame(Frame):
         self._plain = {
             name
             for name, kind in zip(table.column_names, table.schema.types, strict=True)
-            if kind.id in _PLAIN_NUMBERS
+            if kind.id in NUMPY_TYPES
         }
 
     def matrix(self, names: Sequence[str], rows: range) -> tuple[list[str], np.ndarray]:
@@ -98,9 +99,6 @@ class _ArrowFrame(Frame):
 
     def _array(self, name: str, rows: range) -> pa.Array:
         return _whole(self._table.column(name).slice(rows.start, len(rows)))
-
-
-_PLAIN_NUMBERS = frozenset(pa.from_numpy_dtype(np.dtype(code)).id for code in "bhiqBHIQfd")
 
 
 def open_frame(table: Any, wanted: Sequence[str]) -> Frame:

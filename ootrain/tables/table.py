@@ -9,9 +9,10 @@ from ootrain.options import TextOptions
 from ootrain.runtime import Runtime
 from ootrain.tables import parquet_types
 from ootrain.tables.csv_file import CsvFile
-from ootrain.tables.dialect import COMPRESSIONS, check_text_options, read_head
+from ootrain.tables.dialect import check_text_options, read_head
 from ootrain.tables.names import element_name, element_of, listed, refuse_all
 from ootrain.tables.sources import Source
+from ootrain.tables.streams import COMPRESSIONS
 
 if TYPE_CHECKING:
     from ootrain.tables.parquet_file import ParquetFile

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ootrain.schema import ValueType
+from ootrain.schema import ValueType, null_numbers
 from ootrain.tables import arrays
 from ootrain.tables.cells import UNTYPED, BadCell, cast_or_blame
 from ootrain.tables.dialect import ENCODING_ADVICE
@@ -125,7 +125,7 @@ def to_numbers(array: pa.Array, value_type: ValueType, conventions: Conventions)
 
 def without_null_numbers(numbers: np.ndarray, conventions: Conventions) -> np.ndarray:
     """A number among the null values, such as -999, is a blank however it is spelt or stored."""
-    nulls = _null_numbers(conventions.null_values)
+    nulls = null_numbers(conventions.null_values)
     return np.where(np.isin(numbers, nulls), np.nan, numbers) if nulls else numbers
 
 
@@ -231,16 +231,3 @@ def _first_present(array: pa.Array) -> int:
 @cache
 def _strings(strings: tuple[str, ...]) -> pa.Array:
     return arrays.from_strings(strings)
-
-
-@cache
-def _null_numbers(null_values: tuple[str, ...]) -> tuple[float, ...]:
-    numbers = []
-    for spelling in null_values:
-        try:
-            numbers.append(float(spelling))
-        except ValueError:
-            continue
-    # As a float32 column would hold them, too.
-    with np.errstate(over="ignore"):
-        return (*numbers, *np.array(numbers, np.float32).tolist())

@@ -13,7 +13,7 @@ from ootrain.objectives.classes import Binary, positive_class
 from ootrain.objectives.forests import for_forest
 from ootrain.options import ColumnOptions, LearnerOptions, ValidationOptions
 from ootrain.progress import Progress
-from ootrain.schema import Column, Schema
+from ootrain.schema import OFFSET_ROLES, Column, Schema
 from ootrain.settings import flag
 from ootrain.store.reader import Store
 from ootrain.tables.names import parse_time, resolve_names
@@ -79,7 +79,7 @@ def choose_objective(
             "--exposure needs an --objective. With poisson, gamma or tweedie it scales the "
             "prediction. With regression its logarithm would only be added."
         )
-    if objective.task == "multiclass" and store.schema.roles.keys() & {"offset", "exposure"}:
+    if objective.task == "multiclass" and store.schema.roles.keys() & OFFSET_ROLES:
         progress.warn("--offset and --exposure move every class alike, so they have no effect.")
     if learner.objective is None:
         progress.note(f"The objective is {objective}, chosen from the label {column.name!r}.")
@@ -113,7 +113,7 @@ def suited_to(learner: str, objective: Objective, schema: Schema) -> Objective:
         suited, takes = for_forest(objective), "regression, binary and multiclass"
     if suited is None or (learner == "linear" and (objective.refit or objective.task == "rank")):
         raise UsageError(f"--learner {learner} takes {takes}, not {objective.name}.")
-    if suited is not objective and schema.roles.keys() & {"offset", "exposure"}:
+    if suited is not objective and schema.roles.keys() & OFFSET_ROLES:
         raise UsageError(
             "A forest averages the shares of classes, to which --offset and --exposure cannot be "
             "added. Convert without them, or choose another --learner."

@@ -18,9 +18,9 @@ from ootrain.train import forest, ranking
 from ootrain.train.choices import kind_for, suited_to
 from ootrain.train.growing.workset import Workset
 from ootrain.train.linear.fit import allot_for_linear
+from ootrain.train.outline import Outline, allot_for_trees
 from ootrain.train.sampling import sampler, sizing
 from ootrain.train.sampling.portions import share_for
-from ootrain.train.setup import Outline, allot_for_trees
 from ootrain.train.spill import Rehearsal
 
 # Nanoseconds of one core, on a machine whose `_probe_nanoseconds` is the last of them.

@@ -22,7 +22,8 @@ from ootrain.train.job import Job
 from ootrain.train.linear.fit import fit_linear, start_linear
 from ootrain.train.linear.journal import Journal
 from ootrain.train.ranking import Ranker
-from ootrain.train.setup import Request, make_job
+from ootrain.train.request import Request
+from ootrain.train.setup import make_job
 
 
 @dataclass(frozen=True)

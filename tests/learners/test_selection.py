@@ -22,8 +22,9 @@ from ootrain.slab import Slab
 from ootrain.store.reader import open_store
 from ootrain.train.groups import with_whole_groups
 from ootrain.train.ranking import _Draw
+from ootrain.train.request import Request
 from ootrain.train.rows import hashed
-from ootrain.train.setup import Request, make_job
+from ootrain.train.setup import make_job
 from scripts.faults.harness import attempt, succeed
 from tests.learners.tables import FEATURES, StopsAt, table
 from tests.train.binned import fit, write_store

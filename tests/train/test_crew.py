@@ -50,3 +50,17 @@ def test_a_failure_dismisses_the_others_and_reaches_the_caller(failing):
 
     with pytest.raises(MemoryError):
         crew.run(work, work)
+
+
+def test_helpers_go_home_if_the_leader_never_starts(monkeypatch):
+    runtime, counts, started = Runtime(Budget(0), 2), np.zeros(1, np.int64), []
+    crew, submit = Crew(runtime, 2), runtime._pool.submit
+
+    def interrupted(*arguments):
+        started.append(submit(*arguments))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(runtime._pool, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        crew.run(list, lambda worker: count_tasks(crew.board, False, 0, counts, np.zeros(1)))
+    assert crew.is_broken and started[0].result() is None

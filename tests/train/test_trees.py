@@ -4,7 +4,9 @@ import lightgbm
 import numpy as np
 import pytest
 
+from ootrain.kernels.growing import grow
 from ootrain.options import LearnerOptions
+from ootrain.train.growing import grower
 from tests.train import naive
 from tests.train.binned import category, fit, number, random_table, scores, write_store
 
@@ -102,3 +104,24 @@ def test_the_leaves_hold_the_rows_that_scoring_sends_there(tmp_path, num_leaves)
         np.testing.assert_array_equal(rows, tree.leaves["rows"])
         assert rows.min() >= 20
     np.testing.assert_array_equal(scores(model, path), naive.raw_scores(model, codes))
+
+
+def test_a_side_with_next_to_none_of_the_weight_is_not_ruled_out(tmp_path):
+    first, second, weights = np.arange(5000) % 2, np.zeros(5000, int), np.ones(5000)
+    labels = 1.0 * first
+    second[1], labels[1], weights[1] = 1, -50, 1e-12
+    features, codes = [number("a", 2), number("b", 2)], [first + 1, second + 1]
+    path = write_store(tmp_path, features, codes, label=labels, weight=weights)
+    options = {"lambda_l1": 10.0, "min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 0.0}
+    assert len(fit(path, num_iterations=1, **options).model.trees[0].leaves) == 3
+
+
+def test_a_tree_that_peels_off_small_groups_can_be_stopped_as_it_grows(tmp_path, monkeypatch):
+    rng, calls = np.random.default_rng(5), []
+    codes = np.where(rng.random(1_000_000) < 0.98, 1, rng.integers(2, 251, 1_000_000))
+    path = write_store(tmp_path, [category("a", 250)], [codes], label=rng.normal(size=251)[codes])
+    monkeypatch.setattr(grower, "grow", lambda *arguments: calls.append(grow(*arguments)))
+    fit(
+        path, threads=1, num_iterations=1, num_leaves=250, max_cat_threshold=1, min_data_per_group=1
+    )
+    assert len(calls) >= 3

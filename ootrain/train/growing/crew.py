@@ -29,4 +29,7 @@ class Crew:
             finally:
                 self.board[DISMISSED] = True
 
-        self._runtime.together(act, self._workers)
+        try:
+            self._runtime.together(act, self._workers)
+        finally:  # Ctrl-C may come after a helper has started and before the leader has
+            self.board[DISMISSED] = True

@@ -19,7 +19,7 @@ MOST_LIMBS = 3
 # A window is the longest stretch without a look at signals and the clock.
 _MOST_WINDOW_BYTES = 2**29
 _MOST_WINDOW_TILES = 1024
-# Below this, sweeping the panels in groups beats shortening the window further.
+# Resident rows get at least this. For others, sweeping the panels in groups beats a shorter window.
 _FEWEST_WINDOW_TILES = 4
 # With longer rows, splitting is too small a part of the work to be worth a copy.
 _LONGEST_COPIED_BYTES = 256

@@ -15,7 +15,9 @@ from ootrain.train import passes
 from ootrain.train.linear.bin_sums import BinSums
 from ootrain.train.linear.bin_trees import tree_of_bins
 from ootrain.train.linear.journal import Journal
-from ootrain.train.setup import Outline, Request, Start, make_start
+from ootrain.train.outline import Outline
+from ootrain.train.request import Request
+from ootrain.train.setup import Start, make_start
 from ootrain.train.spill import MAPPING_SLACK_BYTES
 
 _SCIPY_BYTES = 50_000_000

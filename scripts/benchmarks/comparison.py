@@ -159,8 +159,10 @@ class Comparison:
         command += ["benchmarks.peers", options.peers or self.case.peers, self.case.job]
         command += [self.train, self.test, "--trees", self.trees, "--threads", self.threads]
         command += ["--patience", options.patience, "--modes", options.modes]
-        output = subprocess.run([*map(str, command)], stdout=subprocess.PIPE, check=True).stdout
-        return [Result(**json.loads(line)) for line in output.splitlines()]
+        ended = subprocess.run([*map(str, command)], stdout=subprocess.PIPE)
+        if ended.returncode:
+            print(f"  the peers ended with status {ended.returncode}, so some modes are missing")
+        return [Result(**json.loads(line)) for line in ended.stdout.splitlines()]
 
 
 def _time_calls(*arguments: Any) -> dict[str, float]:

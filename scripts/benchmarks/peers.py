@@ -53,8 +53,9 @@ def faster_layout(options: dict[str, Any], data: lightgbm.Dataset) -> dict[str, 
 
 
 class Peers:
-    def __init__(self, job: Job, table: Table, trees: int, threads: int) -> None:
+    def __init__(self, job: Job, table: Table, trees: int, threads: int, by_column: bool) -> None:
         self.job, self.table, self.trees, self.threads = job, table, trees, threads
+        self.by_column = by_column
         self.categorical = [table.names.index(name) for name in job.categorical]
         self.types = ["c" if name in job.categorical else "q" for name in table.names]
 
@@ -83,7 +84,7 @@ class Peers:
             booster = lightgbm.train(options, data, self.trees, callbacks=[watch])
             return partial(booster.predict, num_threads=self.threads)
 
-        options |= faster_layout(options, data)
+        options |= {"force_col_wise": True} if self.by_column else faster_layout(options, data)
         for mode, extra in LIGHTGBM_MODES.items():
             yield mode, partial(train, options | extra)
 
@@ -225,10 +226,12 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--modes", default="", help="only these, such as plain,quantized")
     parser.add_argument("--patience", type=float, default=np.inf, help="in seconds")
+    crash = "for LightGBM, whose row-wise bagging crashes on 100M rows of 40 columns"
+    parser.add_argument("--by-column", action="store_true", help=crash)
     given = parser.parse_args()
     job, table = JOBS[given.job], Table(given.train)
     race = Race(job, Table(given.test, table.levels), given.trees, given.patience)
-    peers = Peers(job, table, given.trees, given.threads)
+    peers = Peers(job, table, given.trees, given.threads, given.by_column)
     for peer in given.peers.split(","):
         for mode, train in getattr(peers, peer)():
             if not given.modes or mode in given.modes.split(","):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from ootrain.convert import memory
-from ootrain.tables.spill import Spill
+from ootrain.scratch import ScratchFile
 from tests.convert.converting import convert, refusal, shrink, write, write_parquet
 
 NUMBERS = {
@@ -132,9 +132,11 @@ def test_row_groups_that_cannot_stay_open_give_the_same_store(
     columns = {"x": random.normal(size=6000), "w": random.choice(["a", "b", "c"], 6000)}
     path = write_parquet(tmp_path / "a.parquet", columns, row_group_size=group_rows)
     roomy = convert(path)
-    written, write_to_scratch = [], Spill._write
+    written, write_to_scratch = [], ScratchFile.append
     monkeypatch.setattr(memory, "_MOST_OPEN_BYTES", 0)
-    monkeypatch.setattr(Spill, "_write", lambda *both: written.append(1) or write_to_scratch(*both))
+    monkeypatch.setattr(
+        ScratchFile, "append", lambda *both: written.append(1) or write_to_scratch(*both)
+    )
     assert convert(path).fingerprint == roomy.fingerprint
     assert roomy.words("w") == columns["w"].tolist()
     assert bool(written) == spills

@@ -21,7 +21,7 @@ def ratios_under(heading: str) -> dict[str, float]:
 def main() -> None:
     with matplotlib.style.context({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}):
         figure = Figure((7, 5.5), layout="constrained")
-        axes = figure.add_subplot(xscale="log", xlim=(0.8, 60))
+        axes = figure.add_subplot(xscale="log", xlim=(0.65, 60))
         for heading, colour in COLOURS.items():
             ratios = ratios_under(heading)
             lengths = [ratio - 1 for ratio in ratios.values()]

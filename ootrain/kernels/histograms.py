@@ -19,17 +19,18 @@ from ootrain.kernels.intrinsics import (
     add64,
     address_of,
     call,
-    differing_bytes,
     load8,
     load16,
     load32,
-    lowest_bit,
     pointer,
     prefetch,
+    prefetch_far,
     use_wide_vectors,
 )
 from ootrain.kernels.jit import helper, kernel
+from ootrain.kernels.sparse import add_sparse
 from ootrain.kernels.structs import (
+    AHEAD_ROWS,
     BYTE_LANE_ENTRIES,
     SIX_LANE_ENTRIES,
     TILE_ROWS,
@@ -41,9 +42,10 @@ from ootrain.kernels.structs import (
 Array = np.ndarray
 Record = np.void
 
-# Packed sums hold a tile's worth of rows. Half of that keeps a batch in the second-level cache.
-BATCH_ROWS = TILE_ROWS // 2
-AHEAD_ROWS = 24
+# As many as packed sums can hold.
+BATCH_ROWS = TILE_ROWS
+# A sweep's sums fit the first-level cache, and its rows stay in the second for the next sweep.
+_SWEPT_LANES, _SWEPT_ROWS = 16, 2048
 
 
 def packed_entries(panels: Array) -> int:
@@ -135,11 +137,11 @@ def _add_narrow_lanes(place: tuple[int, int], lanes: int, sixes: int, entry: int
 
 
 @helper
-def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int) -> None:
-    """Each row is visited once. Coming back to a scattered row costs more than sums that overflow
-    the first-level cache."""
-    stride, words, lanes, sixes = panel["row_bytes"], panel["words"], panel["bytes"], panel["sixes"]
+def _add_rows(panel: Record, swept: int, base: int, rows: int, entries: Array, packed: int) -> None:
+    """Add all but the first `swept` byte lanes."""
+    stride, words, sixes = panel["row_bytes"], panel["words"], panel["sixes"]
     starts = address_of(panel["word_starts"])
+    lanes, table = panel["bytes"] - swept, packed + 8 * BYTE_LANE_ENTRIES * swept
     first_word, second_word = packed + load32(starts), packed + load32(starts + 4)
     for i in range(len(entries)):
         ahead = base + load32(rows + 4 * (i + AHEAD_ROWS)) * stride
@@ -154,7 +156,28 @@ def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int)
                 while word < at + 2 * words:
                     add64(packed + load32(start), load16(word), entry)
                     start, word = start + 4, word + 2
-        _add_narrow_lanes((at + 2 * words, packed), lanes, sixes, entry)
+        _add_narrow_lanes((at + 2 * words + swept, table), lanes, sixes, entry)
+
+
+@helper
+def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int) -> None:
+    """Where the sums far overflow the first-level cache, a block of rows is swept again for each
+    run of lanes. Meanwhile the next block is fetched."""
+    stride, sweeps = panel["row_bytes"], max(panel["bytes"] // _SWEPT_LANES - 1, 0)
+    for first in range(0, len(entries), _SWEPT_ROWS):
+        block, numbers = entries[first : first + _SWEPT_ROWS], rows + 4 * first
+        _add_rows(panel, _SWEPT_LANES * sweeps, base, numbers, block, packed)
+        # In 256ths of a row: the next block's rows are asked for at an even pace.
+        step = 256 // max(sweeps, 2) if first + 2 * _SWEPT_ROWS <= len(entries) else 0
+        coming, place = numbers + 4 * len(block), 0
+        for sweep in range(sweeps):
+            at = base + 2 * panel["words"] + _SWEPT_LANES * sweep
+            table = packed + 8 * BYTE_LANE_ENTRIES * _SWEPT_LANES * sweep
+            for i in range(len(block)):
+                prefetch_far(base + load32(coming + 4 * (place >> 8)) * stride)
+                place += step
+                prefetch(at + load32(numbers + 4 * (i + 8)) * stride)
+                _bytes16((at + load32(numbers + 4 * i) * stride, table), block[i])
 
 
 @helper
@@ -187,34 +210,6 @@ def _add_columns(panel: Record, first_row: int, entries: Array, packed: int) -> 
         else:
             _add_byte_columns(at + first_row, step, 1, table, entries)
         at, table, left = at + taken * step, table + 8 * BYTE_LANE_ENTRIES * taken, left - taken
-
-
-@helper
-def _add_sparse(panel: Record, base: int, rows: int, entries: Array, packed: Array) -> None:
-    """Skip each lane's commonest code, and give it what the others leave of the total.
-
-    The next row's lanes are found first, so that a mispredicted branch does not wait for them.
-    """
-    use_wide_vectors()
-    row_bytes, common = panel["row_bytes"], address_of(panel["common"])
-    table, used = address_of(packed), -1 if row_bytes == 64 else (1 << row_bytes) - 1
-    following = base + load32(rows) * row_bytes
-    total, coming = 0, differing_bytes(following, common) if len(entries) else 0
-    for i in range(len(entries)):
-        prefetch(base + load32(rows + 4 * (i + AHEAD_ROWS)) * row_bytes)
-        at, lanes, entry = following, coming & used, entries[i]
-        following = base + load32(rows + 4 * min(i + 1, len(entries) - 1)) * row_bytes
-        total, coming = total + entry, differing_bytes(following, common)
-        while lanes:
-            lane = lowest_bit(lanes)
-            add64(table, lane * BYTE_LANE_ENTRIES + load8(at + lane), entry)
-            lanes &= lanes - 1
-    for lane in range(row_bytes):
-        sums = packed[lane * BYTE_LANE_ENTRIES :][:256]
-        rest = total
-        for code in range(256):
-            rest -= sums[code]
-        sums[load8(common + lane)] = rest
 
 
 @helper
@@ -326,7 +321,7 @@ def accumulate(task: int, worker: int, tables: Tables, tiles: Tiles, own: Buffer
                     continue
                 base = panel["address"] + first_row * panel["row_bytes"]
                 if panel["sparse"]:
-                    _add_sparse(panel, base, address_of(rows), entries, packed)
+                    add_sparse(panel, tables.fields, first_row, address_of(rows), entries, packed)
                 elif node == 0 and panel["copy_address"] and not panel["sixes"]:
                     _add_columns(panel, first_row + rows[0], entries, address_of(packed))
                 else:

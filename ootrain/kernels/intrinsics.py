@@ -87,13 +87,20 @@ def address_of(_context: Any, array: Any) -> Any:
     return types.int64(array), generate
 
 
-@intrinsic
-def prefetch(_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target = pointer(builder, arguments[0], I8)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), target, I32(0), I32(3), I32(1))
+def _prefetcher(locality: int) -> Any:
+    @intrinsic
+    def fetch(_context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            target = pointer(builder, arguments[0], I8)
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), target, I32(0), I32(locality), I32(1))
 
-    return types.void(types.int64), generate
+        return types.void(types.int64), generate
+
+    return fetch
+
+
+# Into the first-level cache, and into the second.
+prefetch, prefetch_far = _prefetcher(3), _prefetcher(2)
 
 
 @intrinsic

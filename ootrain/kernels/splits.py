@@ -23,6 +23,8 @@ Ceiling = tuple[float, float, float, float, float]
 ONE_AGAINST_REST_CODES = 4
 # Thresholds are ruled out, or tried, this many at a time.
 _BLOCK_CODES = 64
+# Bins that are finished and then searched while they are in the cache.
+_RUN_BINS = 1024
 
 
 @helper
@@ -271,6 +273,7 @@ def _search_node(
     best: Record,
     categories: Array,
 ) -> None:
+    """Improve on `best`, which has no field at first."""
     totals = (node["gradient"], node["hessian"], rules["gradient_step"], rules["hessian_step"])
     l1, l2, step = rules["lambda_l1"], rules["lambda_l2"], rules["max_delta_step"]
     gradient, hessian = totals[0] * totals[2], totals[1] * totals[3]
@@ -290,8 +293,9 @@ def _search_node(
     )
     least = max(1, np.int64(np.ceil(min(needed, 2.0**62))))
     rounding = 8 * node["rows"] * (totals[2] ** 2 + (parent * totals[3]) ** 2) / hessian
-    best["gain"] = max(rules["min_gain_to_split"], rounding + 1e-28 * hessian * parent**2)
-    best["field"], ceiling = NONE, _ceiling(totals, penalties)
+    if best["field"] == NONE:
+        best["gain"] = max(rules["min_gain_to_split"], rounding + 1e-28 * hessian * parent**2)
+    ceiling = _ceiling(totals, penalties)
     for field in range(first_field, end_field):
         if not fields[field]["active"] or least > totals[1] // 2:
             continue
@@ -330,15 +334,10 @@ def _combine(target: Array, source: Array, sign: int, first_bin: int, end_bin: i
             sums[i] += (others[i] ^ sign) - sign
 
 
-@kernel
-def search(task: int, worker: int, tables: Tables, tiles: Tiles, own: Buffers) -> None:
-    """Finish the histograms of an expansion's children in a piece of the fields, and search it."""
-    nodes, fields, histograms = tables.nodes, tables.fields, tables.histograms
-    pieces = tables.growth[0]["pieces"]
-    expansion, piece = tables.wave[task // pieces], task % pieces
-    first_field, end_field = len(fields) * piece // pieces, len(fields) * (piece + 1) // pieces
-    first_bin = fields[first_field]["first_bin"]
-    end_bin = fields[end_field - 1]["first_bin"] + fields[end_field - 1]["codes"]
+@helper
+def _finish(tables: Tables, expansion: Record, first_bin: int, end_bin: int) -> None:
+    """Add up the parts of the children's histograms, or subtract one child from the parent."""
+    nodes, histograms = tables.nodes, tables.histograms
     for side in range(2):
         child = expansion["derived"] if side else expansion["built"]
         if child == NONE:
@@ -350,7 +349,25 @@ def search(task: int, worker: int, tables: Tables, tiles: Tiles, own: Buffers) -
         while part != NONE:
             _combine(histogram, histograms[part], sign, first_bin, end_bin)
             part = NONE if sign else tables.next_part[part]
-        _search_node(
-            nodes[child], histogram, fields, first_field, end_field, tables.rules[0], own.work,
-            tables.candidates[task, side], tables.candidate_categories[task, side],
-        )  # fmt: skip
+
+
+@kernel
+def search(task: int, worker: int, tables: Tables, tiles: Tiles, own: Buffers) -> None:
+    """Finish the histograms of an expansion's children in a piece of the fields, and search it."""
+    nodes, fields, pieces = tables.nodes, tables.fields, tables.growth[0]["pieces"]
+    expansion, piece = tables.wave[task // pieces], task % pieces
+    end, end_of_piece = len(fields) * piece // pieces, len(fields) * (piece + 1) // pieces
+    tables.candidates[task, 0]["field"] = tables.candidates[task, 1]["field"] = NONE
+    while end < end_of_piece:
+        first, first_bin, end_bin = end, fields[end]["first_bin"], fields[end]["first_bin"]
+        while end < end_of_piece and end_bin - first_bin < _RUN_BINS:
+            end, end_bin = end + 1, end_bin + fields[end]["codes"]
+        _finish(tables, expansion, first_bin, end_bin)
+        for side in range(2):
+            child = expansion["derived"] if side else expansion["built"]
+            if child != NONE:
+                _search_node(
+                    nodes[child], tables.histograms[nodes[child]["slot"]], fields, first, end,
+                    tables.rules[0], own.work, tables.candidates[task, side],
+                    tables.candidate_categories[task, side],
+                )  # fmt: skip

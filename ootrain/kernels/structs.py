@@ -7,6 +7,8 @@ import numpy as np
 # A tile's rows are numbered in 16 bits, and its columns fit the second-level cache.
 TILE_ROWS = 1 << 16
 NONE = -1
+# How far down a list of rows their codes are asked for from memory.
+AHEAD_ROWS = 24
 
 
 def _record(**fields: Any) -> np.dtype[Any]:
@@ -19,6 +21,8 @@ PANEL = _record(
     address=np.int64,
     copy_address=np.int64,  # of its units as columns of `copy_rows` rows; 0 if there is no copy
     copy_rows=np.int64,
+    list_address=np.int64,  # of a sparse panel's list, or 0
+    items_address=np.int64,
     row_bytes=np.int64,
     words=np.int64,
     bytes=np.int64,
@@ -26,12 +30,12 @@ PANEL = _record(
     sparse=np.int64,
     first_field=np.int64,
     end_field=np.int64,
-    entries=np.int64,  # in its table of packed sums
+    entries=np.int64,  # up to the end of its packed sums
     active=np.int64,
     word_starts=(np.uint32, 50),  # in bytes, of each 16-bit lane's sums
     common=(np.uint8, 64),  # the code that each sparse lane skips
 )
-LONGEST_ROW_BYTES, SPARSE_LANES = 100, 64
+LONGEST_ROW_BYTES, SPARSE_LANES, LISTED_LANES = 100, 64, 256
 # Entries from one lane's sums to the next. The odd size keeps equal codes out of one cache set.
 BYTE_LANE_ENTRIES, SIX_LANE_ENTRIES = 256 + 8, 64
 
@@ -53,6 +57,7 @@ FIELD = _record(
     shared_entries=np.int64,  # 0 when the lane is the field's alone
     lane_shift=np.int64,
     first_bin=np.int64,
+    common=np.int64,  # the code that is skipped, if its panel is sparse
 )
 
 SPLIT = _record(

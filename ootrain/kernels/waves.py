@@ -19,8 +19,8 @@ TASK_UPDATES = 16_000
 TASKS_PER_WORKER = 6
 # What each bin costs a task, in updates; and what a part must do for each to be worth merging.
 _UPDATES_PER_BIN, _PART_UPDATES_PER_BIN = 3, 10
-# With this many panels for each worker, tasks divide only those.
-_MANY_PANELS = 4
+# With this many panels for each worker, tasks divide only those, which costs little.
+_MANY_PANELS, MOST_TASKS_PER_WORKER = 4, 3 * TASKS_PER_WORKER
 
 
 @helper
@@ -216,7 +216,9 @@ def plan_histograms(tables: Tables, seen_share: float, panels: int) -> None:
                 count += 1
     _sort(keys[:count])
 
-    task_updates = max(total // (workers * TASKS_PER_WORKER) + 1, TASK_UPDATES)
+    by_panels = panels >= _MANY_PANELS * workers
+    tasks = workers * (MOST_TASKS_PER_WORKER if by_panels else TASKS_PER_WORKER)
+    task_updates = max(total // tasks + 1, TASK_UPDATES)
     growth["tasks"] = 0
     growth["updates"] += total
     for key in keys[:count]:
@@ -225,7 +227,7 @@ def plan_histograms(tables: Tables, seen_share: float, panels: int) -> None:
         pieces = (updates + _UPDATES_PER_BIN * bins) // task_updates + 1
         worthwhile = updates // (_PART_UPDATES_PER_BIN * bins + TASK_UPDATES) + 1
         parts = even_pieces(min(pieces, worthwhile, growth["free_slots"] + 1), workers)
-        parts = 1 if panels >= _MANY_PANELS * workers else parts
+        parts = 1 if by_panels else parts
         groups = min(even_pieces(pieces // parts, workers), panels)
         for piece in range(parts * groups):
             if piece and piece % groups == 0:

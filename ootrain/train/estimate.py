@@ -16,6 +16,7 @@ from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.train import forest, ranking
 from ootrain.train.choices import kind_for, suited_to
+from ootrain.train.growing.lists import most_list_bytes
 from ootrain.train.growing.workset import Workset
 from ootrain.train.linear.fit import allot_for_linear
 from ootrain.train.outline import Outline, allot_for_trees
@@ -110,7 +111,8 @@ def _of_trees(outline: Outline, held_rows: int, runtime: Runtime) -> tuple[int, 
         else:
             likely = everything
     memory_bytes = max(everything.budget.taken_bytes, likely.budget.taken_bytes)
-    if everything.spilled_bytes:
+    memory_bytes += most_list_bytes(layout, rows)
+    if everything.spilled_bytes or memory_bytes > runtime.budget.limit_bytes:
         memory_bytes = runtime.budget.limit_bytes
     spills = likely.spilled_bytes > 8 * outputs * outline.rows + 4096
     nanoseconds = _nanoseconds(outline, sample_rows, spills)

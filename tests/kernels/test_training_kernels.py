@@ -13,6 +13,7 @@ from ootrain.kernels.growing import ACCUMULATE, PARTITION, grow, load_steps
 from ootrain.kernels.structs import NONE, TILE_ROWS, Tiles
 from ootrain.kernels.turns import BOARD_WORDS
 from ootrain.options import LearnerOptions
+from ootrain.runtime import Runtime
 from ootrain.schema import Schema
 from ootrain.slab import Slab
 from ootrain.train.growing.coarsen import choose_coding
@@ -29,6 +30,7 @@ SHAPES = {
     "mixed": [255] * 13 + [40] * 6 + [15, 15, 7, 3, 1, 1, 500, 700, 5000],
     "words": [255] * 13 + [300, 300, 4000],
     "sparse": [255] * 3 + [-200] * 70,
+    "listed": [255] * 3 + [-255] * 260 + [-9] * 260,
 }
 
 
@@ -57,16 +59,14 @@ def packed(tmp_path, shape, rng):
 class Steps:
     """The grower's steps, planned as for three workers and run by one."""
 
-    def __init__(self, workset, limbs):
+    def __init__(self, workset, panels, limbs):
         sizes = Sizes.of(workset.layout, LearnerOptions(max_cat_threshold=5000), ROWS)
         self.tables, self.buffers = (
             make_tables(sizes, workset.layout.fields, 40, 3),
             make_buffers(sizes),
         )
         arrays = (a.array for a in (workset.order, workset.bounds, workset.multiplicities))
-        self.tiles = Tiles(
-            workset.panels, workset.columns, *arrays, limbs, np.array([limbs.ctypes.data])
-        )
+        self.tiles = Tiles(panels, workset.columns, *arrays, limbs, np.array([limbs.ctypes.data]))
         growth, self.tables.free_slots[:] = self.tables.growth[0], range(40)
         growth["workers"], growth["row_updates"], growth["wave"], growth["free_slots"] = (
             3,
@@ -111,7 +111,12 @@ def test_packing_partition_and_histograms(tmp_path, name):
     gradients, hessians = rng.integers(-32000, 32001, ROWS), rng.integers(0, 65001, ROWS)
     gradients[:40_000], hessians[:40_000] = -32_001, 65_001
     limbs = np.append((gradients << 16) | hessians, [0] * 16).astype(np.uint32)
-    fields, steps = workset.layout.fields, Steps(workset, limbs)
+    panels = workset.panels
+    if name == "listed":
+        panels = workset.summed_panels(Runtime(Budget(2**31), 2), 2)
+        assert panels["bytes"][panels["list_address"] > 0].tolist() == [256, 256]
+        assert panels["bytes"][-1] == 8  # which have no room for a list
+    fields, steps = workset.layout.fields, Steps(workset, panels, limbs)
     fields["categorical"] = np.arange(len(fields)) % 3 == 0
 
     def check(node, rows):

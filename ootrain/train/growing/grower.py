@@ -8,10 +8,10 @@ import numpy as np
 
 from ootrain.kernels import structs
 from ootrain.kernels.growing import ACCUMULATE, PARTITION, SEARCH, grow, load_steps
-from ootrain.kernels.histograms import AHEAD_ROWS, BATCH_ROWS, packed_entries
+from ootrain.kernels.histograms import BATCH_ROWS, packed_entries
 from ootrain.kernels.partition import SET_WORDS, SPARE_BYTES
-from ootrain.kernels.structs import NODE, NONE, RULES, SPLIT, Buffers, Tables, Tiles
-from ootrain.kernels.waves import TASKS_PER_WORKER
+from ootrain.kernels.structs import AHEAD_ROWS, NODE, NONE, RULES, SPLIT, Buffers, Tables, Tiles
+from ootrain.kernels.waves import MOST_TASKS_PER_WORKER, TASKS_PER_WORKER
 from ootrain.model.tree import TREE_LEAF, TREE_SPLIT, Tree
 from ootrain.options import LearnerOptions
 from ootrain.runtime import Runtime
@@ -76,7 +76,8 @@ class Sizes:
 
     @property
     def worker_bytes(self) -> int:
-        tables = 8 * self.panel_entries + 32 * self.most_codes + 16 * self.wave
+        entries = max(self.panel_entries, structs.LISTED_LANES * structs.BYTE_LANE_ENTRIES)
+        tables = 8 * entries + 32 * self.most_codes + 16 * self.wave
         return 12 * BATCH_ROWS + SPARE_BYTES + tables
 
 
@@ -104,7 +105,7 @@ def make_tables(sizes: Sizes, fields: np.ndarray, slots: int, workers: int) -> T
         wave=np.zeros(sizes.wave, structs.EXPANSION),
         sets=np.zeros(_SET_WORDS + SET_WORDS, np.uint32),
         left_counts=np.zeros((workers, sizes.wave, 2), np.int64),
-        tasks=np.zeros(2 * sizes.wave + pieces, structs.TASK),
+        tasks=np.zeros(2 * sizes.wave + workers * MOST_TASKS_PER_WORKER, structs.TASK),
         histograms=RowArray((slots, 2, sizes.bins), np.int64, None).array,
         free_slots=np.zeros(slots, np.int64),
         next_part=np.full(slots, NONE),
@@ -145,8 +146,10 @@ class Grower:
         """The workset's rows, which stand for `represented`, are at the root, and end in leaves."""
         tables, growth = self._tables, self._growth
         self._start(workset, output, gradients, represented)
+        panels = workset.summed_panels(self._runtime, len(self._buffers))
+        panels["active"] = np.maximum.reduceat(tables.fields["active"], panels["first_field"])
         tiles = Tiles(
-            workset.panels, workset.columns, workset.order.array, workset.bounds.array,
+            panels, workset.columns, workset.order.array, workset.bounds.array,
             workset.multiplicities.array, gradients.moving_limbs, gradients.limb_addresses,
         )  # fmt: skip
         if not tables.steps.all():
@@ -185,8 +188,6 @@ class Grower:
         resident = _SMALL_TREE_CAUTION if is_small else _LARGE_TREE_CAUTION
         margin, growth["patience"] = _SPILLED_CAUTION if workset.spills else resident
         growth["promising_gain"] = margin * self._weakest_gains.get(output, np.inf)
-        active = tables.fields["active"]
-        workset.panels["active"] = np.maximum.reduceat(active, workset.panels["first_field"])
 
     def _advance(self, workset: Workset, run: Callable[[int, bool], None]) -> None:
         """Finish at least one wave. Rows that are mapped a part at a time go a step at a time."""

@@ -14,6 +14,7 @@ import numpy as np
 from ootrain.kernels.structs import (
     BYTE_LANE_ENTRIES,
     FIELD,
+    LISTED_LANES,
     LONGEST_ROW_BYTES,
     PANEL,
     SIX_LANE_ENTRIES,
@@ -25,7 +26,7 @@ _LINE_BYTES = 64
 # A unit is a byte lane, a 16-bit lane or four 6-bit lanes. Its kind is its size in bytes.
 BYTES, WORDS, SIXES = 1, 2, 3
 # Fewer sparse features than this cost less as ordinary lanes.
-_FEWEST_SPARSE = 24
+FEWEST_SPARSE = 24
 
 Lane = list[int]  # features, from the lowest bits up
 
@@ -47,12 +48,17 @@ class Layout:
             for feature, coding in enumerate(codings)
             if coding.common is not None and 2 < self._bits[feature] <= 8
         ]
-        sparse = sparse if len(sparse) >= _FEWEST_SPARSE else []
+        sparse = sparse if len(sparse) >= FEWEST_SPARSE else []
         dense = _into_panels(self._units(sorted(set(range(len(codings))) - set(sparse))))
         panels = [self._place_panel(index, units, False) for index, units in enumerate(dense)]
-        for first in range(0, len(sparse), SPARSE_LANES):
-            units = [_Unit(BYTES, [[feature]]) for feature in sparse[first : first + SPARSE_LANES]]
-            panels.append(self._place_panel(len(panels), units, True))
+        self.sparse_runs: list[slice] = []  # of panels that are listed as one
+        for run in _into_runs(sparse):
+            entry, first_panel = 0, len(panels)
+            for first in range(0, len(run), SPARSE_LANES):
+                units = [_Unit(BYTES, [[feature]]) for feature in run[first : first + SPARSE_LANES]]
+                panels.append(self._place_panel(len(panels), units, True, entry))
+                entry = panels[-1]["entries"]
+            self.sparse_runs.append(slice(first_panel, len(panels)))
         self.panels = _records(panels, PANEL)
         self.fields = _records(self._fields, FIELD)
         self.fields["first_bin"] = np.cumsum(self.fields["codes"]) - self.fields["codes"]
@@ -100,9 +106,11 @@ class Layout:
             with_room[room - self._bits[feature]].append(lane)
         return lanes
 
-    def _place_panel(self, index: int, units: list[_Unit], sparse: bool) -> dict[str, Any]:
+    def _place_panel(
+        self, index: int, units: list[_Unit], sparse: bool, entry: int = 0
+    ) -> dict[str, Any]:
         words, lanes, sixes = ([u for u in units if u.kind == k] for k in (WORDS, BYTES, SIXES))
-        first_field, byte, entry = len(self._fields), 2 * len(words), 0
+        first_field, byte = len(self._fields), 2 * len(words)
         for unit in lanes + sixes:
             byte, entry = byte + unit.kind, self._place_unit(unit, index, byte, entry)
         word_starts = np.zeros(PANEL["word_starts"].shape, np.uint32)
@@ -133,6 +141,7 @@ class Layout:
                         "feature": feature,
                         "codes": coding.codes,
                         "categorical": coding.categorical,
+                        "common": coding.common or 0,
                         "active": 1,
                         "panel": panel,
                         "byte": bit // 8,
@@ -164,6 +173,13 @@ def _into_panels(units: list[_Unit]) -> list[list[_Unit]]:
         panels[-1].append(unit)
         room -= unit.kind
     return panels
+
+
+def _into_runs(sparse: list[int]) -> list[list[int]]:
+    """Longer lists are quicker, but two workers should have one each."""
+    panels = -(-len(sparse) // SPARSE_LANES)
+    lanes = SPARSE_LANES * max(1, min(LISTED_LANES // SPARSE_LANES, panels // 2))
+    return [sparse[first : first + lanes] for first in range(0, len(sparse), lanes)]
 
 
 def _records(entries: list[dict[str, Any]], dtype: np.dtype[Any]) -> np.ndarray:

@@ -11,8 +11,10 @@ import numpy as np
 
 from ootrain.kernels.packing import pack_rows
 from ootrain.kernels.structs import MULTIPLICITY_UNIT, TILE_ROWS
+from ootrain.runtime import Runtime
 from ootrain.slab import Slab
 from ootrain.train.growing.layout import Layout
+from ootrain.train.growing.lists import Lists
 from ootrain.train.spill import MAPPING_SLACK_BYTES, Arena, RowArray
 
 MOST_LIMBS = 3
@@ -62,6 +64,9 @@ class Workset:
         self.targets = arena.allocate((capacity,), np.float64)
         self.weights = arena.allocate((capacity * (shape.weighted or shape.sampled),), np.float64)
         self._place_columns()
+        runs = [] if self.spills else layout.sparse_runs
+        self._lists = Lists(self.panels, runs, capacity, arena)
+        self._summed_panels: np.ndarray | None = None
 
     def _place_columns(self) -> None:
         """With room to spare, keep a copy by unit, for splitting rows and summing the root."""
@@ -92,6 +97,7 @@ class Workset:
         self.panels["address"][self._resident_panels :] += moved
 
     def close(self) -> None:
+        del self._lists
         self._arena.close()
 
     @property
@@ -144,12 +150,19 @@ class Workset:
         """Pack the chosen rows of a slab, whose features are the layout's, from `position` on."""
         layout, features = self.layout, self.layout.fields["feature"]
         source = slab.buffer, slab.offsets[features], slab.code_bytes[features], chosen
+        self._summed_panels = None
         recoding = layout.recode, layout.recode_starts
         resident = [slice(self._resident_panels)]
         spilled = [slice(i, i + 1) for i in range(self._resident_panels, len(self.panels))]
         for group in resident + spilled:
             pack_rows(*source, *recoding, layout.fields, self.panels[group], self._copies, position)
             self._spilled.release()
+
+    def summed_panels(self, runtime: Runtime, workers: int) -> np.ndarray:
+        """The panels, with sparse ones listed. All the rows have been written."""
+        if self._summed_panels is None:
+            self._summed_panels = self._lists.write(self.rows, runtime, workers)
+        return self._summed_panels
 
     def windows(self, with_panels: bool = True) -> Iterator[range]:
         """Runs of tiles, each released when the next is asked for. One with panels has room for

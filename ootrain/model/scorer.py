@@ -50,7 +50,7 @@ def offsets_of(slab: Slab) -> np.ndarray | None:
 
 
 def initial_scores(model: Model, slab: Slab) -> np.ndarray:
-    scores = np.repeat(np.array(model.base_scores)[:, None], slab.rows, axis=1)
+    scores = np.full((len(model.base_scores), slab.rows), np.array(model.base_scores)[:, None])
     if (offsets := offsets_of(slab)) is not None:
         scores += offsets
     return scores

@@ -13,8 +13,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import google_crc32c
 import numpy as np
+from crc32c import crc32c
 from numcodecs import blosc
 
 # Blosc's own threads would order blocks differently from run to run, and share a global lock.
@@ -79,7 +79,7 @@ def encode(columns: Sequence[np.ndarray], chunk_slots: int) -> list[bytes]:
         pieces += [packed, checksum]
         index[slot] = offset, len(packed) + _CRC_BYTES
         offset += len(packed) + _CRC_BYTES
-        so_far = google_crc32c.extend(google_crc32c.extend(so_far, packed), checksum)
+        so_far = crc32c(checksum, crc32c(packed, so_far))
         running[slot + 1] = so_far
     # A crc over data followed by its own crc depends on the length alone, so the running
     # checksums cannot tell two shards apart. The chunks' own checksums can.
@@ -97,7 +97,7 @@ def digest_at(slab_digests: str, block: int) -> bytes:
 
 
 def _checksum(data: bytes) -> bytes:
-    return google_crc32c.value(data).to_bytes(_CRC_BYTES, "little")
+    return crc32c(data).to_bytes(_CRC_BYTES, "little")
 
 
 class Head:
@@ -117,7 +117,7 @@ class Head:
     def check(self, content: memoryview, chunks: range) -> int:
         """Check a run of chunks in the shard's `content`, and return their size."""
         start, end = self.bounds[chunks.start], self.bounds[chunks.stop]
-        checksum = google_crc32c.extend(self._running[chunks.start], content[start:end])
+        checksum = crc32c(content[start:end], self._running[chunks.start])
         if checksum != self._running[chunks.stop]:
             raise BadShard("a checksum does not match")
         return end - start

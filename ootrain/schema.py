@@ -66,8 +66,9 @@ class Column:
         )
 
     def to_json(self) -> dict[str, Any]:
-        edges = Numbers(self.edges.tolist())
-        values = {"levels": self.levels} if self.categorical else {"edges": edges}
+        values = (
+            {"levels": self.levels} if self.categorical else {"edges": Numbers(self.edges.tolist())}
+        )
         nulls = {"null_values": self.null_values} if self.null_values else {}
         return {"name": self.name, "type": self.value_type} | values | nulls
 

@@ -131,21 +131,22 @@ class Encoder:
         outcome = _Outcome(Tally.empty(len(self.columns)))
         for cells in job():
             self._runtime.check_stop()
-            row, schema = cells.first_row - first_row, cells.batch.schema
-            plain, features, short = [], [], cells.batch.num_rows < _LONG_BATCH_ROWS
-            for index, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True)):
-                if short and kind.id in values.NUMPY_TYPES and name in self._plain:
+            batch, row = cells.batch, cells.first_row - first_row
+            plain, features, schema = [], [], batch.schema
+            kinds = schema.types if batch.num_rows < _LONG_BATCH_ROWS else None
+            for index, name in enumerate(schema.names):
+                if kinds and kinds[index].id in values.NUMPY_TYPES and name in self._plain:
                     plain.append(index)
                     features.append(self._plain[name])
                     continue
                 for position in self._positions.get(name, ()):
                     try:
-                        self._encode(cells, cells.batch.column(index), position, slab, row, outcome)
+                        self._encode(cells, batch.column(index), position, slab, row, outcome)
                     except BadCell as bad:
                         where = cells.locate(bad.index)
-                        raise bad.explained(name, cells.batch.column(index), where) from None
+                        raise bad.explained(name, batch.column(index), where) from None
             if plain:
-                tensor = cells.batch.select(plain).to_tensor(null_to_nan=True, row_major=False)
+                tensor = batch.select(plain).to_tensor(null_to_nan=True, row_major=False)
                 matrix = values.without_null_numbers(np.asarray(tensor).T, self._conventions)
                 self._bin(matrix, np.array(features), slab, row, outcome.tally)
         return outcome

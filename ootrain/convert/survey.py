@@ -7,9 +7,11 @@ until the count says which are in the sample. Parquet files are then read at the
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ootrain.convert.journal import Journal, Mark
 from ootrain.convert.memory import Allowance
@@ -139,6 +141,7 @@ class _Surveyor:
             if batch.schema != _CANDIDATES:
                 self._sample.restore(batch)
         jobs = self._parquet_jobs()
+        self._picks_among = lru_cache(16)(self._find_picks)  # every column asks the same
         # Waiting jobs hold no rows. With more of them, a slow column does not stall the threads.
         ahead = self._ahead * (3 if self._ahead > self._runtime.threads else 1)
         for done in self._runtime.ordered(self._add_picked, jobs, ahead):
@@ -163,12 +166,16 @@ class _Surveyor:
         job, done = work
         for cells in job():
             self._runtime.check_stop()
-            ends = [cells.first_row, cells.first_row + cells.batch.num_rows]
-            picks = np.arange(*self._picked.searchsorted(ends))
+            picks, rows = self._picks_among(cells.first_row, cells.batch.num_rows)
             if len(picks):
-                batch = cells.batch.take(arrays.from_numpy(self._picked[picks] - cells.first_row))
+                batch = pc.call_function("take", [cells.batch, rows])
                 self._sample.add(picks, plain_batch(batch), cells.decimal)
         return done
+
+    def _find_picks(self, first_row: int, count: int) -> tuple[np.ndarray, pa.Array]:
+        """The positions in the sample of those among some rows, and their places in those rows."""
+        picks = np.arange(*self._picked.searchsorted([first_row, first_row + count]))
+        return picks, arrays.from_numpy(self._picked[picks] - first_row)
 
     def _locate(self, pick: int) -> str:
         row = self._picked[pick]

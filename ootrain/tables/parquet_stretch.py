@@ -17,8 +17,8 @@ from ootrain.tables.spill import Spill
 
 _BATCH_ROWS = 65536
 _BATCH_VALUES = 2**18
-# One long column decodes a fifth faster than several short ones, and takes fewer calls to bin.
-_LONG_BATCHES = 2
+# Long columns decode a fifth faster than short ones, and each batch holds the GIL for a while.
+_LONG_BATCHES, _FEWEST_BATCH_COLUMNS = 4, 3
 _JOB_VALUES = 2**20
 _BATCH_TEXT_BYTES = 2**21
 # An open column holds a page, and a dictionary both as read and as decoded.
@@ -155,6 +155,7 @@ class Stretch:
         values = len(self.rows) * len(columns)
         block_count = min(2 * self.request.threads, -(-values // _BATCH_VALUES))
         most_columns = -(-len(columns) // max(block_count, 1))
+        most_values = max(_BATCH_VALUES, _FEWEST_BATCH_COLUMNS * batch_rows)
         block: list[_Column] = []
         block_values = block_bytes = 0
         for column in columns:
@@ -163,7 +164,7 @@ class Stretch:
             column_bytes = column.open_bytes + 24 * column_values + 2 * text_bytes
             if block and (
                 len(block) == most_columns
-                or block_values + column_values > _BATCH_VALUES
+                or block_values + column_values > most_values
                 or block_bytes + column_bytes > self.request.job_bytes
             ):
                 yield block
@@ -184,6 +185,7 @@ class _Block:
         self.open_bytes = sum(c.open_bytes + 16 * batch_rows * c.length for c in columns)
         self._stretch = stretch
         self._columns = columns
+        self._is_plain = all(parquet_types.is_plain(stretch.file.types[c.name]) for c in columns)
         self._batches: Iterator[pa.RecordBatch] | None = None
         self._next_row = 0
         self._unused: pa.RecordBatch | None = None
@@ -197,7 +199,7 @@ class _Block:
                 at = self._next_row
                 batch = self._take((start if at < start else stop) - at)
                 if at >= start:
-                    yield stretch.cells(self._prepared(batch, at), at)
+                    yield stretch.cells(batch if self._is_plain else self._prepared(batch, at), at)
             # A job that starts with the stretch may be the short end of a slab, so it is no guide.
             rereads = len(stretch.rows) // (stop - start) if start > stretch.rows.start else 0
             finished = stop == stretch.rows.stop or stretch.request.glance

@@ -9,15 +9,19 @@ import pyarrow.compute as pc
 from ootrain.errors import OotrainError
 from ootrain.tables import arrays
 from ootrain.tables.cells import BadCell, cast_or_blame
+from ootrain.tables.values import NUMPY_TYPES
 
 _SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
 _NOT_TEXT = "which is neither a number nor UTF-8 text. Leave the column out with --ignore."
 _DAY_MICROSECONDS = 86_400 * 10**6
 _JULIAN_EPOCH_MICROSECONDS = -2_440_588 * _DAY_MICROSECONDS
 _UNSIGNED_EXCESS_MICROSECONDS = (2**32 * _DAY_MICROSECONDS + 2**64 // 1000) % 2**64
-_PLAIN_TYPES = frozenset(
-    kind.id for kind in (pa.float32(), pa.float64(), pa.int32(), pa.int64(), pa.string())
-)
+_PLAIN_TYPES = frozenset({*NUMPY_TYPES, pa.string().id})
+
+
+def is_plain(kind: pa.DataType) -> bool:
+    """Whether it is read as it stands."""
+    return kind.id in _PLAIN_TYPES
 
 
 def is_bytes(kind: pa.DataType) -> bool:
@@ -74,7 +78,7 @@ def simplified(
     batch: pa.RecordBatch, as_they_are: Collection[str], locate: Callable[[int], str]
 ) -> pa.RecordBatch:
     for position, kind in enumerate(batch.schema.types):
-        if kind.id not in _PLAIN_TYPES and (name := batch.field(position).name) not in as_they_are:
+        if not is_plain(kind) and (name := batch.field(position).name) not in as_they_are:
             array = batch.column(position)
             if (simple := simple_array(name, array, locate)) is not array:
                 batch = batch.set_column(position, name, simple)

@@ -28,10 +28,12 @@ _SET_WORDS = 2**18
 # The work in a tree, in histogram updates, that is worth another thread.
 _TREE_UPDATES = 400_000
 _UPDATES_PER_NUMERIC_BIN, _UPDATES_PER_CATEGORY = 2, 30
-# How far a node's gain must be above the last tree's weakest for it to be expanded at once, and
-# the patience with the others. A wave costs a sweep of any scratch files, and a replay of the tree.
-_SPILLED_CAUTION, _LARGE_TREE_CAUTION, _SMALL_TREE_CAUTION = (0.5, 1), (1.1, 3), (1.8, 6)
-_SMALL_TREE_LEAVES = 128
+# A wave expands one in so many of the nodes that wait, since their children may oust the rest. It
+# costs a replay of the tree, which is little for a small one.
+_LARGE_TREE_PATIENCE, _SMALL_TREE_PATIENCE, _SMALL_TREE_LEAVES = 2, 6, 128
+# With scratch files, a wave costs a sweep of them. So it takes every node with this share of the
+# gain of the last tree's weakest split.
+_PROMISING_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -184,10 +186,13 @@ class Grower:
         growth["row_updates"] = len(tables.fields) * gradients.precision.limbs
         updates = workset.rows * len(tables.fields) + growth["search_updates"] * len(tables.chosen)
         growth["workers"] = min(len(self._buffers), 1 + updates // _TREE_UPDATES)
-        is_small = len(tables.chosen) < _SMALL_TREE_LEAVES
-        resident = _SMALL_TREE_CAUTION if is_small else _LARGE_TREE_CAUTION
-        margin, growth["patience"] = _SPILLED_CAUTION if workset.spills else resident
-        growth["promising_gain"] = margin * self._weakest_gains.get(output, np.inf)
+        weakest = self._weakest_gains.get(output, np.inf)  # 0 if that tree had room for every split
+        if workset.spills or not weakest:
+            growth["promising_gain"], growth["patience"] = _PROMISING_SHARE * weakest, 1
+        else:
+            is_small = len(tables.chosen) < _SMALL_TREE_LEAVES
+            growth["promising_gain"] = np.inf
+            growth["patience"] = _SMALL_TREE_PATIENCE if is_small else _LARGE_TREE_PATIENCE
 
     def _advance(self, workset: Workset, run: Callable[[int, bool], None]) -> None:
         """Finish at least one wave. Rows that are mapped a part at a time go a step at a time."""

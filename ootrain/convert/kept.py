@@ -24,7 +24,7 @@ class Keeper:
         self.names = resolve_names(patterns, known, "--keep")
         self._types = {name: _common_type(files, name) for name in self.names}
         self._found: dict[str, dict[int, pa.Array]] = {name: {} for name in self.names}
-        whole_row_bytes = max(map(_row_bytes, files), default=0) if self.names else 0
+        whole_row_bytes = max(_row_bytes(file, self.names) for file in files) if self.names else 0
         self.row_bytes = int(whole_row_bytes) + 32 * len(self.names)
 
     def noting(self, job: Job) -> Iterator[Cells]:
@@ -72,7 +72,11 @@ def _as_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return array.cast(kind)
 
 
-def _row_bytes(file: TableFile) -> float:
+def _row_bytes(file: TableFile, names: Sequence[str]) -> float:
     if isinstance(file, CsvFile):
         return file.head.record_bytes
-    return _PARQUET_GROWTH * file.source.size_bytes / max(file.rows, 1) if file.rows > 1000 else 0
+    if file.rows <= 1000:
+        return 0
+    # Text is held once by the slab, and once by the writer.
+    text_bytes = 2 * sum(map(file.text_bytes, names))
+    return max(_PARQUET_GROWTH * file.source.size_bytes / file.rows, text_bytes)

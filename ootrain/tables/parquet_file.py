@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ootrain.errors import OotrainError
+from ootrain.tables.parquet_types import is_bytes
 from ootrain.tables.sources import Source
 
 BUFFER_BYTES = 2**16
@@ -100,6 +101,19 @@ class ParquetFile:
             for batch in reader.iter_batches(256, groups, self.leaves[name], use_threads=False):
                 if len(present := batch.column(0).drop_null()):
                     return len(present[0])
+        return 0
+
+    def text_bytes(self, name: str) -> int:
+        """The mean size of a column's first distinct texts, which a dictionary hides. Else 0."""
+        kind = self.types.get(name, pa.null())
+        if not is_bytes(kind.value_type if pa.types.is_dictionary(kind) else kind):
+            return 0
+        with self.reading():
+            reader = self.open(dictionaries=self.leaves[name])
+            groups = range(reader.num_row_groups)
+            for batch in reader.iter_batches(256, groups, self.leaves[name], use_threads=False):
+                if len(texts := getattr(batch.column(0), "dictionary", batch.column(0))):
+                    return int(texts.nbytes // len(texts))
         return 0
 
     def read_whole(self, leaves: list[int]) -> pa.Table:

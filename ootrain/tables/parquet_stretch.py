@@ -130,6 +130,9 @@ class Stretch:
             leaves = self.file.leaves[column.name]
             chunks = [group.column(leaf) for group in groups for leaf in leaves]
             column.size_bytes = sum(chunk.total_uncompressed_size for chunk in chunks)
+            if column.name in self.request.verbatim:
+                decoded_bytes = self.file.text_bytes(column.name) * len(self.rows)
+                column.size_bytes = max(column.size_bytes, decoded_bytes)
             # Arrow keeps every distinct value of a row group that it reads as a dictionary.
             column.as_dictionary = (
                 parquet_types.is_bytes(self.file.types[column.name])

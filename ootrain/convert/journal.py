@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import google_crc32c
 import pyarrow as pa
+from crc32c import crc32c
 
 from ootrain.atomic import failures_name
 from ootrain.tables.spill import from_stream, to_stream
@@ -82,4 +82,4 @@ def _write_frame(file: BinaryIO, kind: bytes, content: bytes) -> None:
 
 
 def _checksum(kind: bytes, content: bytes) -> int:
-    return google_crc32c.extend(google_crc32c.value(kind), content)
+    return crc32c(content, crc32c(kind))

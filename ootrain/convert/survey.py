@@ -7,7 +7,7 @@ until the count says which are in the sample. Parquet files are then read at the
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -141,7 +141,7 @@ class _Surveyor:
             if batch.schema != _CANDIDATES:
                 self._sample.restore(batch)
         jobs = self._parquet_jobs()
-        self._picks_among = lru_cache(16)(self._find_picks)  # every column asks the same
+        self._picks_among = lru_cache(16)(partial(_picks_among, self._picked))  # for every column
         # Waiting jobs hold no rows. With more of them, a slow column does not stall the threads.
         ahead = self._ahead * (3 if self._ahead > self._runtime.threads else 1)
         for done in self._runtime.ordered(self._add_picked, jobs, ahead):
@@ -171,11 +171,6 @@ class _Surveyor:
                 batch = pc.call_function("take", [cells.batch, rows])
                 self._sample.add(picks, plain_batch(batch), cells.decimal)
         return done
-
-    def _find_picks(self, first_row: int, count: int) -> tuple[np.ndarray, pa.Array]:
-        """The positions in the sample of those among some rows, and their places in those rows."""
-        picks = np.arange(*self._picked.searchsorted([first_row, first_row + count]))
-        return picks, arrays.from_numpy(self._picked[picks] - first_row)
 
     def _locate(self, pick: int) -> str:
         row = self._picked[pick]
@@ -208,3 +203,9 @@ class _Surveyor:
         if self._sampled > saved.get("sampled", 0):
             first, stop = self._picked.searchsorted([saved.get("sampled", 0), self._sampled])
             yield from self._sample.saved(first, stop)
+
+
+def _picks_among(picked: np.ndarray, first_row: int, count: int) -> tuple[np.ndarray, pa.Array]:
+    """The positions in the sample of those among some rows, and their places in those rows."""
+    picks = np.arange(*picked.searchsorted([first_row, first_row + count]))
+    return picks, arrays.from_numpy(picked[picks] - first_row)

@@ -176,7 +176,7 @@ def _add_dense(panel: Record, base: int, rows: int, entries: Array, packed: int)
             for i in range(len(block)):
                 prefetch_far(base + load32(coming + 4 * (place >> 8)) * stride)
                 place += step
-                prefetch(at + load32(numbers + 4 * (i + 8)) * stride)
+                prefetch(at + load32(numbers + 4 * (i + AHEAD_ROWS // 3)) * stride)
                 _bytes16((at + load32(numbers + 4 * i) * stride, table), block[i])
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
 
-import google_crc32c
+from crc32c import crc32c
 
 from ootrain.atomic import failures_name
 from ootrain.errors import OotrainError
@@ -64,9 +64,9 @@ class Source:
             return self.pipe_digest
         self.check_unchanged()
         with self.path.open("rb") as file:
-            head = google_crc32c.value(file.read(_END_BYTES))
+            head = crc32c(file.read(_END_BYTES))
             file.seek(max(self.size_bytes - _END_BYTES, file.tell()))
-            return f"{head:08x}{google_crc32c.value(file.read(_END_BYTES)):08x}"
+            return f"{head:08x}{crc32c(file.read(_END_BYTES)):08x}"
 
 
 @dataclass(frozen=True)

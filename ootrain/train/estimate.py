@@ -101,17 +101,18 @@ def _of_trees(outline: Outline, held_rows: int, runtime: Runtime) -> tuple[int, 
         drawn = (ranking if ranks else forest).sample_rows(learner, rows)
         sample_rows, likely = drawn if drawn < rows else None, everything
         Workset(layout, replace(shape, sampled=drawn < rows), drawn, everything, 0)
+        most_rows = drawn
         ranking.allocate_queries(everything, drawn * ranks)
         everything.allocate((drawn * ranks,), np.uint64)  # the groups, while they load
     else:
-        sample_rows = sizing.likely_rows(learner, rows, layout.categorical_share)
+        sample_rows, most_rows = sizing.likely_rows(learner, rows, layout.categorical_share), rows
         Workset(layout, replace(shape, sampled=False), rows, everything, 0)
         if sample_rows:
             sampler.rehearse(likely, layout, shape, outputs * outline.rows, sample_rows)
         else:
             likely = everything
     memory_bytes = max(everything.budget.taken_bytes, likely.budget.taken_bytes)
-    memory_bytes += most_list_bytes(layout, rows)
+    memory_bytes += most_list_bytes(layout, most_rows)
     if everything.spilled_bytes or memory_bytes > runtime.budget.limit_bytes:
         memory_bytes = runtime.budget.limit_bytes
     spills = likely.spilled_bytes > 8 * outputs * outline.rows + 4096

@@ -1,5 +1,6 @@
 """Each training kernel against a slow, obvious version."""
 
+import ctypes
 import math
 import subprocess
 import sys
@@ -102,6 +103,15 @@ class Steps:
 def rows_of(workset, node):
     spans = zip(workset.order.array, workset.bounds.array[:, node], strict=True)
     return [order[start:end].astype(int) for order, (start, end) in spans]
+
+
+def test_a_list_is_not_written_past_its_room(tmp_path):
+    """The last lane is a run by itself, too narrow for the places of its rows."""
+    workset, _ = packed(tmp_path, [-20] * 65, np.random.default_rng(1))
+    last = workset.panels[-1]
+    ctypes.memset(int(last["address"]), int(last["common"][0]), ROWS)
+    panels = workset.summed_panels(Runtime(Budget(2**31), 1), 1)
+    assert (panels["list_address"] > 0).tolist() == [True, False]
 
 
 @pytest.mark.parametrize("name", SHAPES)

@@ -18,13 +18,16 @@ def most_list_bytes(layout: Layout, rows: int) -> int:
 
 class Lists:
     def __init__(self, panels: np.ndarray, runs: list[slice], capacity: int, arena: Arena) -> None:
-        """Each run of panels gets a list, as far as there is memory to spare."""
+        """A run gets room if there is memory to spare, and if that holds its rows' places."""
         self._panels, self._runs = panels, runs
         self._rooms: dict[int, np.ndarray] = {}
         for run in runs:
             size_bytes = int(_ROOM_SHARE * panels["row_bytes"][run].sum() * (capacity + 1))
-            if size_bytes < arena.free_bytes - 4096:
+            if 4 * (capacity + 1) < size_bytes < arena.free_bytes - 4096:
                 self._rooms[run.start] = arena.allocate((size_bytes,), np.uint8).array
+
+    def close(self) -> None:
+        self._rooms.clear()
 
     def write(self, rows: int, runtime: Runtime, workers: int) -> np.ndarray:
         """Return the panels to sum, in which one stands for each run that could be listed."""

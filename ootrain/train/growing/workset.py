@@ -97,7 +97,7 @@ class Workset:
         self.panels["address"][self._resident_panels :] += moved
 
     def close(self) -> None:
-        del self._lists
+        self._lists.close()
         self._arena.close()
 
     @property
@@ -197,7 +197,7 @@ class Workset:
                     self._spilled.finished_with(*span)
 
     def panel_groups(self, window: range) -> Iterator[range]:
-        """Runs of panels that may be mapped at once for a window."""
+        """Runs of panels that may be mapped at once for a window. With lists, one covers all."""
         first = 0
         if self.spills:
             tile_bytes, slack_bytes = self._mapped_beside_panels(growing=True)

@@ -55,9 +55,9 @@ def train_from(data: Inputs, output: Path, settings: Settings, runtime: Runtime)
     interim = _InterimStores(output, settings.group(TextOptions), runtime)
     saved = [*Checkpoint(output, key="").files, *interim.saved_work()]
     columns, valid, path = settings.group(ColumnOptions), None, store_among(named)
+    table_bytes = _table_bytes(named) + _table_bytes(validation.valid)
     if not (path or init or columns.label is not None):
         raise UsageError("Training from tables needs --label, the column to predict.")
-    table_bytes = _table_bytes(named) + _table_bytes(validation.valid)
 
     def check_whole_job() -> None:
         if named:

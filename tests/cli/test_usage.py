@@ -37,6 +37,7 @@ def test_help_loads_nothing_heavy():
         ("train s.zarr -o n.json --num-leaves many", 2, "--num-leaves takes a whole number"),
         ("train s.zarr -o -", 2, "cannot write to standard output"),
         ("train t.csv -o n.json", 2, "needs --label"),
+        ("train absent.zarr -o n.json", 1, "matches absent.zarr"),
         ("train t.csv -o n.json --label clicked --objective binery", 2, "Did you mean 'binary'"),
         ("train t.csv -o n.json --label site --objective regression", 1, "holds text"),
         ("train s.zarr t.csv -o n.json", 2, "must be the only data"),

@@ -110,6 +110,7 @@ class Comparison:
     def _run_commands(self, store: Path, model: Path) -> tuple[float, Result]:
         """The seconds that converting took, and the warm training."""
         run = partial(ootrain, memory=self.case.memory, threads=self.threads)
+        run("convert", self.test, "-o", store.with_stem("test"), **self.converting)  # compiles
         converted = run("convert", self.source, "-o", store, **self.converting)
         figures = f"{converted.seconds:8.1f} s{converted.peak_bytes / 1e6:25.0f} MB"
         print(f"  {'ootrain convert':30}{figures}", flush=True)

@@ -1,5 +1,6 @@
 """Running what is measured in a process of its own."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -8,6 +9,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 from multiprocessing import get_context
 from typing import Any
 
@@ -19,11 +22,18 @@ class Run:
     peak_bytes: int
 
 
+@cache
+def _write_bytecode() -> None:
+    """Pip wrote the peers'. A clone has none if PYTHONDONTWRITEBYTECODE is set."""
+    compileall.compile_dir(str(files("ootrain")), quiet=2)
+
+
 def ootrain(*arguments: object, variables: dict[str, str] | None = None, **options: object) -> Run:
     """Run a command as a whole process. Options are given by their Python names."""
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     command = [sys.executable, "-m", "ootrain", *map(str, arguments), *flags, "--json", "--quiet"]
     environment = os.environ | (variables or {})
+    _write_bytecode()
     started = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         assert process.stdout

@@ -17,6 +17,8 @@ from ootrain.progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _NO_MORE = object()
+# Work that needs the GIL after every column or tile gets slower on more threads than this.
+_MOST_PYTHON_THREADS = 8
 
 
 @dataclass
@@ -31,6 +33,11 @@ class Runtime:
     @cached_property
     def _pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.threads, thread_name_prefix="ootrain")
+
+    @property
+    def python_threads(self) -> int:
+        """The threads worth giving to work that often returns to Python."""
+        return min(self.threads, _MOST_PYTHON_THREADS)
 
     def is_past_deadline(self) -> bool:
         return self.deadline is not None and time.monotonic() > self.deadline

@@ -47,6 +47,7 @@ def prepare(folder: Path, memory: str) -> dict[str, Callable[..., Run]]:
 
     tall, text = _linked(folder / "clicks.parquet", 16), _linked(folder / "clicks.csv", 4)
     convert("clicks", tall, folder / "tall.zarr")()
+    convert("airline", _linked(folder / "airline.parquet", 16), folder / "tall-airline.zarr")()
     for job in ("clicks", "airline"):
         convert(job, _linked(folder / f"{job}.parquet", 4), folder / f"{job}.zarr")()
     convert("clicks", folder / "clicks.csv", folder / "text.zarr")()
@@ -57,14 +58,14 @@ def prepare(folder: Path, memory: str) -> dict[str, Callable[..., Run]]:
     def train(store: str, **options: object) -> Callable[..., Run]:
         return partial(run, "train", folder / store, "-o", output / "model.json", **options)
 
+    large_trees = {"num_iterations": 50, "num_leaves": JOBS["airline"].num_leaves}
     return {
         "convert clicks 40M, Parquet": convert("clicks", tall, output / "s.zarr"),
         "convert clicks 10M, CSV": convert("clicks", text, output / "s.zarr"),
         "train clicks 40M, sampled": train("tall.zarr"),
+        "train airline 40M, sampled": train("tall-airline.zarr", **large_trees),
         "train clicks 10M, all rows": train("clicks.zarr", sample="all", num_iterations=50),
-        "train airline 10M, all rows": train(
-            "airline.zarr", sample="all", num_iterations=50, num_leaves=JOBS["airline"].num_leaves
-        ),
+        "train airline 10M, all rows": train("airline.zarr", sample="all", **large_trees),
         "predict clicks 40M": partial(
             run, "predict", folder / "model.json", tall, "-o", output / "scores.parquet"
         ),

@@ -74,7 +74,8 @@ def test_a_random_table_gives_one_store(tmp_path, monkeypatch, seed):
         folder = tmp_path / f"parts{attempt}"
         write_in_parts(table, folder, random)
         shrink(monkeypatch, block_bytes=int(random.integers(3000, 30000)), batch_rows=256)
-        run = runtime(PROGRAM_BYTES + random.choice([60, 900]) * 10**6, int(random.integers(1, 5)))
+        threads = random.choice([1, 2, 3, 12]).item()
+        run = runtime(PROGRAM_BYTES + random.choice([60, 900]) * 10**6, threads)
         cut = convert(folder, run=run, **options)
         assert cut.schema.to_json() == whole.schema.to_json()
         assert cut.fingerprint == whole.fingerprint

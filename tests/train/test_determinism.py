@@ -49,7 +49,8 @@ def smallest_limit(store, **options):
 @pytest.mark.parametrize("name", JOBS)
 def test_memory_and_threads_change_nothing(store, tmp_path, monkeypatch, name):
     expected = trained(store, tmp_path / "roomy.json", threads=3, **JOBS[name])
-    assert trained(store, tmp_path / "alone.json", threads=1, **JOBS[name]) == expected
+    for threads in 1, 12:
+        assert trained(store, tmp_path / "other.json", threads=threads, **JOBS[name]) == expected
 
     spilled, make = [], job.Job.workset
 

@@ -1,5 +1,6 @@
 """Every row's score, kept between the passes of a sampled training."""
 
+import threading
 from functools import cache
 
 import numpy as np
@@ -19,6 +20,7 @@ class StoreScores:
     def __init__(self, model: Model, array: RowArray, slab_count: int) -> None:
         self._model, self._array = model, array
         self._applied = np.full(slab_count, _UNSEEN)
+        self._preparing = threading.Lock()  # or every worker would prepare the same trees
 
     def start_pass(self, schema: Schema) -> None:
         """Trees are prepared once for a pass, and let go of with the next."""
@@ -31,7 +33,9 @@ class StoreScores:
         scores = self._array.array[start:end].reshape(outputs, -1)
         if applied == _UNSEEN:
             scores[:] = initial_scores(self._model, slab)
-        self._scorer(max(applied, 0), iteration).add(slab, scores)
+        with self._preparing:
+            scorer = self._scorer(max(applied, 0), iteration)
+        scorer.add(slab, scores)
         self._applied[index] = iteration
         return scores
 

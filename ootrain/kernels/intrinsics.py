@@ -16,6 +16,7 @@ from ootrain.kernels.jit import helper
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 # Of the processor being compiled for. Every one that has these has a fast bit deposit too.
 HAS_AVX512 = {"+avx512f", "+avx512bw", "+avx512vl", "+bmi2"} <= set(_FEATURES)
+HAS_AVX2 = "+avx2" in _FEATURES
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 

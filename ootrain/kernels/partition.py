@@ -12,14 +12,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ootrain.kernels.intrinsics import (
-    HAS_AVX512,
+    HAS_AVX2,
     I1,
     I8,
     I16,
     I32,
     I64,
     address_of,
-    call,
     load16,
     load32,
     pointer,
@@ -29,35 +28,30 @@ from ootrain.kernels.intrinsics import (
     store32,
 )
 from ootrain.kernels.jit import helper, kernel
+from ootrain.kernels.lanes import LANES, WIDE, look_up, store_chosen
 from ootrain.kernels.structs import TILE_ROWS, Buffers, Tables, Tiles
 
 Array = np.ndarray
 
-LANES = 16
 _AHEAD_ROWS = 256
 # A spare buffer holds the right side's rows, and then their limbs.
 _SPARE_LIMBS = 2 * (TILE_ROWS + LANES)
-SPARE_BYTES = 3 * _SPARE_LIMBS
+SPARE_BYTES = 3 * _SPARE_LIMBS + TILE_ROWS // 8
 # A set of up to this many 32-bit words is looked up in a register. Sets are followed by as many.
 SET_WORDS = 16
-_COMPRESS = "llvm.x86.avx512.mask.compress.v16i32"
 
 
 @intrinsic
-def _split_vector(_context: Any, rows: Any, limbs: Any, column: Any) -> Any:
-    """Split 16 rows with AVX-512, and return how many went left. The set fits one register.
+def _left_bits(_context: Any, rows: Any, column: Any) -> Any:
+    """A bit for each of 16 rows that goes left, by a set that fits one vector.
 
-    `rows` and `limbs` are each three addresses: where they are, and where each side goes. The
-    codes are loaded one by one: on many Intel processors, microcode makes a gather slower.
+    The codes are loaded one by one: on many processors, a gather is slower.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if not HAS_AVX512:
+        if not HAS_AVX2:
             return I64(0)  # never reached, but it has to compile
-        rows_at, limbs_at = (cgutils.unpack_tuple(builder, tuple_) for tuple_ in arguments[:2])
-        base, stride, shift, mask, words = cgutils.unpack_tuple(builder, arguments[2])
-        wide, narrow, flags = (ir.VectorType(element, LANES) for element in (I32, I16, I1))
-        zeros = wide([0] * LANES)
+        base, stride, shift, mask, words = cgutils.unpack_tuple(builder, arguments[1])
 
         def each(value: Any) -> Any:
             return splat(builder, builder.trunc(value, I32), LANES)
@@ -66,28 +60,40 @@ def _split_vector(_context: Any, rows: Any, limbs: Any, column: Any) -> Any:
             place = builder.gep(pointer(builder, address, I8), [offset])
             return builder.load(builder.bitcast(place, element.as_pointer()), align=1)
 
-        def deal(places: Any, stored: Any) -> None:
-            values = builder.zext(load(places[0], I64(0), stored), wide)
-            for place, chosen in zip(places[1:], (goes_left, builder.not_(goes_left)), strict=True):
-                kept = call(builder, _COMPRESS, wide, values, zeros, chosen)
-                builder.store(builder.trunc(kept, stored), pointer(builder, place, stored), align=2)
-
-        codes = zeros
+        codes = WIDE(None)
         for lane in range(LANES):
-            row = builder.zext(load(rows_at[0], I64(2 * lane), I16), I64)
+            row = builder.zext(load(arguments[0], I64(2 * lane), I16), I64)
             codes = builder.insert_element(
                 codes, load(base, builder.mul(row, stride), I32), I32(lane)
             )
         codes = builder.and_(builder.lshr(codes, each(shift)), each(mask))
-        lookup = load(words, I64(0), wide), builder.lshr(codes, each(I64(5)))
-        found = call(builder, "llvm.x86.avx512.permvar.si.512", wide, *lookup)
-        goes_left = builder.trunc(builder.lshr(found, builder.and_(codes, each(I64(31)))), flags)
-        deal(rows_at, narrow)
-        with builder.if_then(builder.icmp_unsigned("!=", limbs_at[0], I64(0))):
-            deal(limbs_at, wide)
-        return builder.zext(builder.ctpop(builder.bitcast(goes_left, I16)), I64)
+        found = look_up(builder, load(words, I64(0), WIDE), builder.lshr(codes, each(I64(5))))
+        found = builder.lshr(found, builder.and_(codes, each(I64(31))))
+        return builder.zext(
+            builder.bitcast(builder.trunc(found, ir.VectorType(I1, LANES)), I16), I64
+        )
 
-    return types.int64(rows, limbs, column), generate
+    return types.int64(types.int64, column), generate
+
+
+def _dealer(element: Any) -> Any:
+    @intrinsic
+    def deal(_context: Any, bits: Any, source: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            if not HAS_AVX2:
+                return I64(0)
+            bits, source, left, right = arguments
+            values = builder.load(pointer(builder, source, ir.VectorType(element, LANES)), align=1)
+            store_chosen(builder, values, bits, left)
+            store_chosen(builder, values, builder.not_(bits), right)
+            return builder.ctpop(bits)
+
+        return types.int64(*[types.int64] * 4), generate
+
+    return deal
+
+
+_deal_rows, _deal_limbs = _dealer(I16), _dealer(I32)
 
 
 @intrinsic
@@ -101,18 +107,17 @@ def _copy(_context: Any, target: Any, source: Any, size_bytes: Any) -> Any:
 
 @helper
 def _deal_vectors(rows: int, limbs: int, count: int, spare: int, column: tuple[int, ...]) -> int:
+    sides = spare + 3 * _SPARE_LIMBS
+    for done in range(0, count, LANES):
+        prefetch(rows + 2 * (done + _AHEAD_ROWS))
+        store16(sides + (done >> 3), _left_bits(rows + 2 * done, column))
     left = 0
     for done in range(0, count, LANES):
-        right = done - left
-        prefetch(rows + 2 * (done + _AHEAD_ROWS))
-        prefetch(limbs + 4 * (done + _AHEAD_ROWS) if limbs else rows)
-        of_rows = rows + 2 * done, rows + 2 * left, spare + 2 * right
-        of_limbs = (
-            limbs + 4 * done if limbs else 0,
-            limbs + 4 * left,
-            spare + _SPARE_LIMBS + 4 * right,
-        )
-        left += _split_vector(of_rows, of_limbs, column)
+        right, bits = done - left, load16(sides + (done >> 3))
+        if limbs:
+            prefetch(limbs + 4 * (done + _AHEAD_ROWS))
+            _deal_limbs(bits, limbs + 4 * done, limbs + 4 * left, spare + _SPARE_LIMBS + 4 * right)
+        left += _deal_rows(bits, rows + 2 * done, rows + 2 * left, spare + 2 * right)
     return left
 
 
@@ -125,7 +130,7 @@ def _split_rows(rows: int, limbs: int, count: int, spare: int, column: tuple[int
     """
     base, stride, shift, mask, words = column
     whole = left = 0
-    if HAS_AVX512 and mask < 32 * SET_WORDS:
+    if HAS_AVX2 and mask < 32 * SET_WORDS:
         whole = count - count % LANES
         if stride == 1:  # a constant stride folds into the addresses
             left = _deal_vectors(rows, limbs, whole, spare, (base, 1, shift, mask, words))

@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 
 from ootrain.kernels.intrinsics import (
     HAS_AVX2,
+    HAS_AVX512,
     I1,
     I8,
     I16,
@@ -34,15 +35,16 @@ from ootrain.kernels.structs import TILE_ROWS, Buffers, Tables, Tiles
 Array = np.ndarray
 
 _AHEAD_ROWS = 256
-# A spare buffer holds the right side's rows, and then their limbs.
+# A spare buffer holds the right side's rows, their limbs, and a bit for the side of every row.
 _SPARE_LIMBS = 2 * (TILE_ROWS + LANES)
-SPARE_BYTES = 3 * _SPARE_LIMBS + TILE_ROWS // 8
-# A set of up to this many 32-bit words is looked up in a register. Sets are followed by as many.
+_SPARE_SIDES = 3 * _SPARE_LIMBS
+SPARE_BYTES = _SPARE_SIDES + TILE_ROWS // 8
+# A set of up to this many 32-bit words is looked up in a vector. Sets are followed by as many.
 SET_WORDS = 16
 
 
 @intrinsic
-def _left_bits(_context: Any, rows: Any, column: Any) -> Any:
+def _find_left_bits(_context: Any, rows: Any, column: Any) -> Any:
     """A bit for each of 16 rows that goes left, by a set that fits one vector.
 
     The codes are loaded one by one: on many processors, a gather is slower.
@@ -69,19 +71,26 @@ def _left_bits(_context: Any, rows: Any, column: Any) -> Any:
         codes = builder.and_(builder.lshr(codes, each(shift)), each(mask))
         found = look_up(builder, load(words, I64(0), WIDE), builder.lshr(codes, each(I64(5))))
         found = builder.lshr(found, builder.and_(codes, each(I64(31))))
-        return builder.zext(
-            builder.bitcast(builder.trunc(found, ir.VectorType(I1, LANES)), I16), I64
-        )
+        goes_left = builder.trunc(found, ir.VectorType(I1, LANES))
+        return builder.zext(builder.bitcast(goes_left, I16), I64)
 
     return types.int64(types.int64, column), generate
 
 
+@helper
+def _left_bits(rows: int, column: tuple[int, ...]) -> int:
+    prefetch(rows + 2 * _AHEAD_ROWS)
+    return _find_left_bits(rows, column)
+
+
 def _dealer(element: Any) -> Any:
+    """Send 16 values from an address to two others, by their bits, and count those on the left."""
+
     @intrinsic
     def deal(_context: Any, bits: Any, source: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             if not HAS_AVX2:
-                return I64(0)
+                return I64(0)  # never reached, but it has to compile
             bits, source, left, right = arguments
             values = builder.load(pointer(builder, source, ir.VectorType(element, LANES)), align=1)
             store_chosen(builder, values, bits, left)
@@ -107,17 +116,19 @@ def _copy(_context: Any, target: Any, source: Any, size_bytes: Any) -> Any:
 
 @helper
 def _deal_vectors(rows: int, limbs: int, count: int, spare: int, column: tuple[int, ...]) -> int:
-    sides = spare + 3 * _SPARE_LIMBS
-    for done in range(0, count, LANES):
-        prefetch(rows + 2 * (done + _AHEAD_ROWS))
+    """With AVX2 all the bits are found first, as they come too late for the stores that follow."""
+    sides = spare + _SPARE_SIDES
+    for done in range(0, 0 if HAS_AVX512 else count, LANES):
         store16(sides + (done >> 3), _left_bits(rows + 2 * done, column))
     left = 0
     for done in range(0, count, LANES):
-        right, bits = done - left, load16(sides + (done >> 3))
+        right = done - left
+        prefetch(limbs + 4 * (done + _AHEAD_ROWS) if limbs else rows)
+        bits = _left_bits(rows + 2 * done, column) if HAS_AVX512 else load16(sides + (done >> 3))
+        went_left = _deal_rows(bits, rows + 2 * done, rows + 2 * left, spare + 2 * right)
         if limbs:
-            prefetch(limbs + 4 * (done + _AHEAD_ROWS))
             _deal_limbs(bits, limbs + 4 * done, limbs + 4 * left, spare + _SPARE_LIMBS + 4 * right)
-        left += _deal_rows(bits, rows + 2 * done, rows + 2 * left, spare + 2 * right)
+        left += went_left
     return left
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from benchmarks.jobs import JOBS
 
 ALL_PEERS = "lightgbm,xgboost,external,catboost"
-AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2"}
 
 
 @dataclass(frozen=True)

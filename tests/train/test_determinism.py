@@ -9,6 +9,7 @@ import pytest
 
 from ootrain.budget import Budget
 from ootrain.errors import OotrainError, TryAgain
+from ootrain.kernels.intrinsics import HAS_AVX512
 from ootrain.runtime import Runtime
 from ootrain.train import job, resources
 from tests.train.binned import category, fit, number, random_table, write_store
@@ -76,13 +77,17 @@ def test_windows_of_one_tile_and_one_panel_change_nothing(store, tmp_path, monke
     assert trained(store, tmp_path / "tight.json", runtime=runtime, **options) == expected
 
 
-def test_a_generic_processor_changes_nothing(store, tmp_path):
+@pytest.mark.parametrize("features", ["", "+avx2"])
+def test_a_simpler_processor_changes_nothing(store, tmp_path, features):
+    if features and not HAS_AVX512:
+        pytest.skip("this processor has nothing beyond AVX2")
     script = (
         "import sys; from pathlib import Path; from tests.train.binned import fit\n"
         f"for name, options in {JOBS}.items():\n"
         "    fit(Path(sys.argv[1]), output=Path(sys.argv[2], name), **options)"
     )
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "0"}
+    processor = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    environment = os.environ | processor | {"NUMBA_BOUNDSCHECK": "0"}
     subprocess.run([sys.executable, "-c", script, store, tmp_path], env=environment, check=True)
     for name, options in JOBS.items():
         assert trained(store, tmp_path / "native", **options) == (tmp_path / name).read_bytes()

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +18,6 @@ from ootrain.progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _NO_MORE = object()
-# Work that needs the GIL after every column or tile gets slower on more threads than this.
-_MOST_PYTHON_THREADS = 8
 
 
 @dataclass
@@ -34,10 +33,21 @@ class Runtime:
     def _pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.threads, thread_name_prefix="ootrain")
 
-    @property
-    def python_threads(self) -> int:
-        """The threads worth giving to work that often returns to Python."""
-        return min(self.threads, _MOST_PYTHON_THREADS)
+    @contextmanager
+    def at_most(self, threads: int) -> Iterator[None]:
+        """Use no more than so many threads for a while."""
+        offered = self.threads
+        self._resize(min(threads, offered))
+        try:
+            yield
+        finally:
+            self._resize(offered)
+
+    def _resize(self, threads: int) -> None:
+        if threads != self.threads:
+            self._pool.shutdown(wait=False)
+            self.threads = threads
+            del self._pool
 
     def is_past_deadline(self) -> bool:
         return self.deadline is not None and time.monotonic() > self.deadline

@@ -77,7 +77,7 @@ def convert_tables(
             return ConvertResult(done.rows, 0, 0, done)
         job = _digest([recipe, records, [source.folder_keys for source in sources]])
         writer = StoreWriter(output, job, append=append, overwrite=overwrite)
-        with writer, memory.reading_scope(runtime):
+        with runtime.at_most(memory.MOST_THREADS), writer, memory.reading_scope(runtime):
             return _Conversion(writer, job, recipe, columns, text, like, runtime).run(
                 sources, records
             )

@@ -63,7 +63,11 @@ def estimate_store(
     runtime: Runtime,
     like: Schema | None = None,
 ) -> Estimate:
-    with open_sources(inputs, runtime) as sources, memory.reading_scope(runtime):
+    with (
+        runtime.at_most(memory.MOST_THREADS),
+        open_sources(inputs, runtime) as sources,
+        memory.reading_scope(runtime),
+    ):
         started = time.monotonic()
         table = Table(sources, text, runtime)
         exact, findings = table.size_bytes <= _SURVEYED_BYTES, None

@@ -13,6 +13,8 @@ from ootrain.tables.cells import Request
 from ootrain.tables.csv_file import BLOCK_BYTES_A_COLUMN, JOB_BYTES_A_TEXT_BYTE, CsvFile
 from ootrain.tables.table import Table
 
+# Each column of each batch needs the GIL for a moment, so more threads only slow a conversion.
+MOST_THREADS = 8
 _LEAST_JOB_BYTES = 16_000_000
 _USUAL_JOB_BYTES = 32_000_000
 _MOST_JOB_BYTES = 256_000_000
@@ -64,7 +66,7 @@ def allow(
     widest = max((len(file.names) for file in table.files if isinstance(file, CsvFile)), default=0)
     wanted_bytes = max(_USUAL_JOB_BYTES, JOB_BYTES_A_TEXT_BYTE * BLOCK_BYTES_A_COLUMN * widest)
     # A quarter more than its job, for the text that waits its turn.
-    workers = runtime.budget.workers(runtime.python_threads, least_bytes * 5 // 4)
+    workers = runtime.budget.workers(runtime.threads, least_bytes * 5 // 4)
     job_bytes = min(wanted_bytes, _MOST_JOB_BYTES, free_bytes * 4 // 5 // workers)
     job_bytes = max(job_bytes, least_bytes * 4 // 5)
     size_bytes = workers * job_bytes * 5 // 4

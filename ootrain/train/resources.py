@@ -72,8 +72,7 @@ def allot(needs: Needs, slab_count: int, runtime: Runtime) -> Allotment:
         return count
 
     workers = 1 + more(runtime.threads - 1, needs.worker_bytes, 0.5)
-    most_readers = min(workers, runtime.python_threads, slab_count)
-    readers = 1 + more(most_readers - 1, needs.reader_bytes, 0.5)
+    readers = 1 + more(min(workers, slab_count) - 1, needs.reader_bytes, 0.5)
     extra_slots = needs.sizes.useful_slots(workers) - needs.least_slots
     slots = needs.least_slots + more(extra_slots, needs.sizes.slot_bytes, 0.6)
     window_bytes = needs.least_window_bytes + more(_MOST_WINDOW_BYTES, 1, 0.15)

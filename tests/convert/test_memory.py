@@ -3,16 +3,18 @@
 import resource
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ootrain.convert import memory
 from ootrain.machine import make_runtime
 from ootrain.options import RunOptions, StopOptions
 from ootrain.progress import Progress
 from ootrain.store.reader import open_store
-from tests.convert.converting import write, write_parquet
+from tests.convert.converting import convert, runtime, write, write_parquet
 
 LIMIT_BYTES = 400_000_000
 ROWS = 2_000_000
@@ -62,3 +64,19 @@ def test_a_limit_on_the_data_segment_bounds_the_threads(monkeypatch):
         return make_runtime(RunOptions(threads=8), StopOptions(), Progress()).threads
 
     assert [*map(threads, (resource.RLIM_INFINITY, 2 * 10**9, 512 * 10**6))] == [8, 8, 4]
+
+
+def test_converting_takes_few_of_many_threads_and_gives_the_rest_back(tmp_path, monkeypatch):
+    used, allow = set(), memory.allow
+
+    def watched(*arguments):
+        allowance = allow(*arguments)
+        used.add(allowance.request.threads)
+        return allowance
+
+    monkeypatch.setattr(memory, "allow", watched)
+    many = runtime(threads=12)
+    convert(write(tmp_path / "a.csv", "x\n1\n2\n"), run=many)
+    assert used == {8}
+    meeting = threading.Barrier(12, timeout=30)
+    assert sorted(many.ordered(lambda _: meeting.wait(), range(12), 12)) == [*range(12)]

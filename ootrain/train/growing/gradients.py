@@ -88,7 +88,7 @@ class GradientStep:
     ) -> None:
         self._objective, self._seed, self._least_limbs = objective, seed, least_limbs
         self._runtime = runtime
-        self._buffers = np.empty((min(workers, runtime.python_threads), 2, TILE_ROWS))
+        self._buffers = np.empty((workers, 2, TILE_ROWS))
         self._precisions: list[Precision] = [_UNKNOWN] * objective.outputs
         # Forests and ranking put in their own, as theirs depend on more than a row's scores.
         self.derivatives: Derivatives = self._own_derivatives

@@ -21,6 +21,7 @@ from benchmarks.cases import ALL_PEERS, CASES, GROUPS, Case
 from benchmarks.jobs import JOBS, LABEL, QUALITY_MARGIN
 from benchmarks.process import elsewhere, ootrain
 from benchmarks.reading import lightgbm_seconds
+from benchmarks.startup import added_seconds
 from benchmarks.tables import write_compressed_csv, write_table
 
 # Past this, LightGBM's own loading would not fit in memory.
@@ -106,6 +107,17 @@ class Comparison:
         for step, (seconds, peer) in fastest.items():
             ratios = (f"{name} {seconds / times[step]:.2f}x" for name, times in interfaces.items())
             print(f"  {step} against {peer}, {seconds:.2f} s: {', '.join(ratios)}", flush=True)
+        scripts = {
+            "predict": min(
+                mode.predict_seconds + added_seconds(mode.name.split()[0], self.test)
+                for mode in equal
+            )
+        }
+        if "convert" in fastest:
+            scripts["convert"] = fastest["convert"][0] + added_seconds("lightgbm")
+        for step, seconds in scripts.items():
+            ratio = seconds / interfaces["command"][step]
+            print(f"  {step} against a script, {seconds:.2f} s: command {ratio:.2f}x", flush=True)
 
     def _run_commands(self, store: Path, model: Path) -> tuple[float, Result]:
         """The seconds that converting took, and the warm training."""

@@ -3,6 +3,7 @@
 import compileall
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -42,6 +43,16 @@ def ootrain(*arguments: object, variables: dict[str, str] | None = None, **optio
     if status:
         sys.exit(f"failed: {' '.join(command)}")
     return Run(json.loads(output), time.perf_counter() - started, usage.ru_maxrss * 1024)
+
+
+def median_seconds(*arguments: object) -> float:
+    """Of five runs of Python with these arguments."""
+    times = []
+    for _ in range(5):
+        started = time.perf_counter()
+        subprocess.run([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, check=True)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
 
 
 def elsewhere(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -5,15 +5,11 @@ from importing scikit-learn, which would slow it.
 """
 
 import argparse
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.jobs import LABEL
-from benchmarks.process import ootrain
+from benchmarks.process import median_seconds, ootrain
 
 SCRIPT = f"""
 import sys
@@ -24,15 +20,6 @@ frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "categ
 data = lightgbm.Dataset(frame, frame.pop({LABEL!r}))
 lightgbm.train(dict(objective="binary", verbose=-1), data).save_model(sys.argv[2])
 """
-
-
-def median_seconds(*arguments: object) -> float:
-    times = []
-    for _ in range(5):
-        started = time.perf_counter()
-        subprocess.run([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, check=True)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
 
 
 def main() -> None:

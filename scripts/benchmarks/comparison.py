@@ -2,7 +2,8 @@
 
 ootrain's commands are timed as whole processes, with their kernels compiled. A peer's time is that
 of its own call alone: for training, in the fastest mode with a held-out loss within 0.2% of the
-first mode's, which is plain LightGBM unless --modes leaves that out.
+first mode's, which is plain LightGBM unless --modes leaves that out. The time of a script is that
+call's and the least that starting, reading and writing would add.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 Only the training call is timed: loading and binning are not. Plain LightGBM comes first, and sets
 the quality to reach. A mode is given up once it is clearly behind one that has reached it, or is on
-pace to take longer than `--patience`.
+pace to take longer than `--patience`. The mode that scores fastest always trains to the end.
 """
 
 import argparse
@@ -31,6 +31,7 @@ LIGHTGBM_MODES: dict[str, dict[str, Any]] = {
     "quantized bagging": BAGGING | QUANTIZED,
     "quantized": QUANTIZED,
 }
+FASTEST_SCORER = "xgboost depth-wise"
 
 Predict = Callable[[np.ndarray], np.ndarray]
 # Takes a function to call after each tree, which says whether to give up.
@@ -177,7 +178,7 @@ class Race:
 
         def behind() -> bool:
             pace.append(time.process_time() - processor_start)
-            if not self._best_pace or len(pace) == self._trees:
+            if not self._best_pace or len(pace) == self._trees or name == FASTEST_SCORER:
                 return False
             share = pace[-1] / self._best_pace[max(len(pace), self._trees // 10) - 1]
             return share > 1.15 or share * self._best_seconds > self._patience
